@@ -1,0 +1,19 @@
+# Gives one of tessera's own targets its warnings. They are private, so none leak to users.
+function(tessera_set_warnings target)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow
+                         -Wno-missing-field-initializers $<$<BOOL:${TESSERA_WERROR}>:-Werror>>)
+endfunction()
+
+# Makes tessera::<name> from the impl/*.ipp files of the given folders, each compiled as an object of its own.
+function(tessera_add_library name)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/include/tessera/\\1/impl/*.ipp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
+  add_library(tessera_${name} STATIC ${sources})
+  add_library(tessera::${name} ALIAS tessera_${name})
+  set_target_properties(tessera_${name} PROPERTIES EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+                                                   POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
+  # Without this, position-independent code may not inline its own functions.
+  target_compile_options(tessera_${name} PRIVATE -fno-semantic-interposition)
+  tessera_set_warnings(tessera_${name})
+endfunction()

@@ -1,0 +1,25 @@
+find_package(doctest CONFIG REQUIRED)
+
+add_library(tessera_test_main STATIC main.cpp)
+target_link_libraries(tessera_test_main PUBLIC doctest::doctest tessera::algebra)
+target_include_directories(tessera_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(tessera_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                                    TESSERA_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
+# Makes the program <folder>_tests from the calling folder's *.cpp files, linked to the given libraries.
+function(tessera_add_tests)
+  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE tessera_test_main ${ARGN})
+  # Tests take longer to optimise than to run.
+  target_compile_options(${folder}_tests PRIVATE -O0 -UNDEBUG)
+  tessera_set_warnings(${folder}_tests)
+  add_test(NAME ${folder} COMMAND ${folder}_tests)
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(list_file IN LISTS folders)
+  get_filename_component(folder ${list_file} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
