@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <functional>
+
+#include <tessera/hlo/module.hpp>
+
+namespace tessera::hlo {
+
+template <class T>
+module::range module::extend(std::vector<T>& pool, std::span<const T> values) {
+  const range added{static_cast<std::uint32_t>(pool.size()), static_cast<std::uint32_t>(values.size())};
+  if (pool.size() + values.size() > pool.capacity()) {
+    // `values` may lie in the pool, so the old storage must outlive the copy.
+    std::vector<T> larger;
+    larger.reserve(2 * (pool.size() + values.size()));
+    larger.assign(pool.begin(), pool.end());
+    larger.insert(larger.end(), values.begin(), values.end());
+    pool = std::move(larger);
+  } else {
+    for (const T& value : values) pool.push_back(value);
+  }
+  return added;
+}
+
+computation_id module::add_computation(std::string_view name) {
+  computations_.push_back({.name = text_.store(name)});
+  return computation_id{static_cast<std::uint32_t>(computations_.size() - 1)};
+}
+
+void module::reserve(std::size_t instruction_count) {
+  instructions_.reserve(instruction_count);
+  operands_.reserve(2 * instruction_count);
+}
+
+instruction_id module::append(computation_id parent, const instruction_spec& spec) {
+  const auto narrowed = [](source_span place) {
+    return range{static_cast<std::uint32_t>(place.offset), static_cast<std::uint32_t>(place.length)};
+  };
+  const instruction_id id{static_cast<std::uint32_t>(instructions_.size())};
+  const op& operation = ops_[spec.op];
+  instructions_.push_back({.code = operation.code(),
+                           .op = spec.op,
+                           .shape = spec.shape,
+                           .sharding = spec.sharding,
+                           .operands = extend(operands_, spec.operands),
+                           .callees = extend(callees_, spec.callees),
+                           .raw_attributes = extend(raw_attributes_, spec.raw_attributes),
+                           .place = narrowed(spec.place),
+                           .sharding_place = narrowed(spec.sharding_place),
+                           .name = text_.store(spec.name)});
+  for (raw_attribute& attribute : std::span(raw_attributes_).last(spec.raw_attributes.size())) {
+    attribute = stored(attribute);
+  }
+
+  computation_record& computation = computations_[index_of(parent)];
+  computation.order.push_back(id);
+  if (const auto* parameter = operation.get_if<parameter_op>()) {
+    const auto number_of = [this](instruction_id other) { return op_of(other).as<parameter_op>().number; };
+    computation.parameters.insert(std::ranges::upper_bound(computation.parameters, parameter->number, {}, number_of),
+                                  id);
+  }
+  return id;
+}
+
+instruction_spec module::spec_of(instruction_id id) const noexcept {
+  return {.op = at(id).op,
+          .shape = at(id).shape,
+          .operands = operands(id),
+          .callees = callees(id),
+          .sharding = at(id).sharding,
+          .name = at(id).name,
+          .raw_attributes = raw_attributes(id),
+          .place = place_of(id),
+          .sharding_place = sharding_place_of(id)};
+}
+
+}  // namespace tessera::hlo

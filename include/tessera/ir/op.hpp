@@ -1,0 +1,85 @@
+// An op of the vocabulary: an opcode with its attributes, apart from any graph.
+//
+//   const op product = dot_op{.lhs_contracting_dims = {1}, .rhs_contracting_dims = {0}};
+//   const op sum = opcode::add;
+//   product.as<dot_op>().lhs_contracting_dims[0] == 1
+//
+// It is immutable and cheap to copy. The attributes are type-erased, because a variant of them all would cost a
+// second of compile time in every file.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include <tessera/ir/attributes.hpp>
+#include <tessera/ir/opcode.hpp>
+#include <tessera/support/macros.hpp>
+
+namespace tessera {
+
+/// One of the structs in attributes.hpp.
+template <class T>
+concept op_attributes = std::same_as<decltype(T::code), const opcode>;
+
+/// The opcode whose struct holds the attributes of `code`: itself, unless it shares another's.
+[[nodiscard]] constexpr opcode attributes_owner(opcode code) noexcept {
+  switch (code) {
+    case opcode::all_gather_start: return opcode::all_gather;
+    case opcode::all_reduce_start: return opcode::all_reduce;
+    case opcode::collective_permute_start: return opcode::collective_permute;
+    case opcode::ragged_all_to_all: return opcode::collective_broadcast;
+    case opcode::batch_norm_grad:
+    case opcode::batch_norm_inference: return opcode::batch_norm_training;
+    case opcode::scaled_dot: return opcode::dot;
+    case opcode::select_and_scatter: return opcode::reduce_window;
+    case opcode::set_dimension_size: return opcode::get_dimension_size;
+    default: return code;
+  }
+}
+
+class op {
+ public:
+  /// If the opcode has attributes, they take their default values.
+  op(opcode code);
+
+  template <op_attributes Attributes>
+  op(Attributes attributes) : op(Attributes::code, std::move(attributes)) {}
+
+  /// Requires: attributes_owner(code) == Attributes::code.
+  template <op_attributes Attributes>
+  op(opcode code, Attributes attributes)
+      : code_(code), attributes_(std::make_shared<const Attributes>(std::move(attributes))) {
+    TESSERA_EXPECTS(attributes_owner(code) == Attributes::code);
+  }
+
+  [[nodiscard]] opcode code() const noexcept { return code_; }
+
+  /// As in HLO text, also for an opcode outside the vocabulary.
+  [[nodiscard]] std::string_view name() const noexcept {
+    return code_ == opcode::unknown ? std::string_view(as<unknown_op>().name) : name_of(code_);
+  }
+
+  /// The attributes, or null if they are of another type.
+  template <op_attributes Attributes>
+  [[nodiscard]] const Attributes* get_if() const noexcept {
+    return attributes_owner(code_) == Attributes::code ? &as<Attributes>() : nullptr;
+  }
+
+  template <op_attributes Attributes>
+  [[nodiscard]] const Attributes& as() const noexcept {
+    TESSERA_EXPECTS(attributes_owner(code_) == Attributes::code);
+    return *static_cast<const Attributes*>(attributes_.get());
+  }
+
+  [[nodiscard]] std::uint64_t hash() const noexcept;
+  friend bool operator==(const op& a, const op& b) noexcept;
+
+ private:
+  opcode code_;
+  std::shared_ptr<const void> attributes_;
+};
+
+}  // namespace tessera
