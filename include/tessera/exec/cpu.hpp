@@ -1,0 +1,4 @@
+// The CPU backend.
+#pragma once
+
+#include <tessera/exec/cpu/executable.hpp>

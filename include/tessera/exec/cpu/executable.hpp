@@ -1,0 +1,73 @@
+// Runs a per-device program on any number of devices that share this machine's cores.
+//
+//   TESSERA_TRY_ASSIGN(cpu::executable step, cpu::compile(per_device_program, {.partitions = 8}));
+//   for (int device = 0; device < 8; ++device) TESSERA_TRY(step.set_argument(device, 0, tiles[device]));
+//   TESSERA_TRY(step.run());
+//   TESSERA_TRY_ASSIGN(const array loss, step.fetch_result(0, 0));
+//
+// A device's number is replica * partitions + partition. Parameters and results are counted by leaves: tuples are
+// flattened depth first. Shardings are ignored, so a module that is not partitioned is a program for one device.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include <tessera/exec/custom_kernels.hpp>
+#include <tessera/hlo/module.hpp>
+#include <tessera/runtime/array.hpp>
+
+namespace tessera::cpu {
+
+enum class instruction_set {
+  baseline,  ///< What every processor of the architecture has.
+  avx2,      ///< With FMA.
+};
+
+struct options {
+  std::optional<int> threads;  ///< By default, and at most, one for each core. Results do not depend on it.
+  int replicas = 1;
+  int partitions = 1;
+  custom_kernels kernels;
+  std::optional<instruction_set> instructions;  ///< By default the best that the processor has.
+};
+
+class executable;
+
+/// Plans the program and allocates all the memory that it needs. The executable does not refer to the module.
+/// An op that this backend lacks is `unsupported`, with its name and place.
+/// Requires: the module passes hlo::verify.
+result<executable> compile(const hlo::module& program, const options& how = {});
+
+/// One thread at a time may use it.
+class executable {
+ public:
+  executable(executable&&) noexcept;
+  executable& operator=(executable&&) noexcept;
+  ~executable();
+
+  [[nodiscard]] int device_count() const noexcept;
+  [[nodiscard]] std::span<const shape> parameter_shapes() const noexcept;
+  [[nodiscard]] std::span<const shape> result_shapes() const noexcept;
+
+  /// The memory of all devices together: arguments, constants, temporaries and results.
+  [[nodiscard]] std::int64_t peak_bytes() const noexcept;
+
+  /// Copies `value` to the device, where it stays for any number of runs. A token needs no argument.
+  result<void> set_argument(int device, int leaf, const array& value);
+
+  result<void> run();
+
+  /// Copies a result of the last run from the device. Setting an argument discards that run.
+  [[nodiscard]] result<array> fetch_result(int device, int leaf) const;
+
+ private:
+  struct state;
+  friend result<executable> compile(const hlo::module&, const options&);
+  explicit executable(std::unique_ptr<state> compiled) noexcept;
+
+  std::unique_ptr<state> state_;
+};
+
+}  // namespace tessera::cpu

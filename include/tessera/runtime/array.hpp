@@ -1,0 +1,59 @@
+// An array in the host's memory: a shape, and its elements in row-major order.
+//
+//   TESSERA_TRY_ASSIGN(array weights, array::zeros(array_shape(element_type::f32, {4, 8})));
+//   weights.elements<float>()[3] = 0.5F;
+//
+// Each element takes byte_width() bytes, whatever the shape's layout says. An array moves but does not copy,
+// because a copy can fail for lack of memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include <tessera/ir/shape.hpp>
+#include <tessera/runtime/detail/aligned_bytes.hpp>
+#include <tessera/support/result.hpp>
+
+namespace tessera {
+
+class array {
+ public:
+  /// The array keeps the type and sizes of `form`, and drops its layout. A token has no bytes; a tuple is an error.
+  static result<array> zeros(const tessera::shape& form);
+
+  /// Copies `bytes`, which must be as many as the shape has.
+  static result<array> from_bytes(const tessera::shape& form, std::span<const std::byte> bytes);
+
+  [[nodiscard]] result<array> clone() const { return from_bytes(shape_, bytes()); }
+
+  [[nodiscard]] const tessera::shape& shape() const noexcept { return shape_; }
+
+  /// Aligned to 64 bytes.
+  [[nodiscard]] std::span<std::byte> bytes() noexcept { return {bytes_.get(), byte_count()}; }
+  [[nodiscard]] std::span<const std::byte> bytes() const noexcept { return {bytes_.get(), byte_count()}; }
+
+  /// Requires: T is as wide as an element.
+  template <class T>
+  [[nodiscard]] std::span<T> elements() noexcept {
+    TESSERA_EXPECTS(static_cast<int>(sizeof(T)) == byte_width(shape_.type));
+    return {reinterpret_cast<T*>(bytes_.get()), byte_count() / sizeof(T)};
+  }
+  template <class T>
+  [[nodiscard]] std::span<const T> elements() const noexcept {
+    TESSERA_EXPECTS(static_cast<int>(sizeof(T)) == byte_width(shape_.type));
+    return {reinterpret_cast<const T*>(bytes_.get()), byte_count() / sizeof(T)};
+  }
+
+ private:
+  array(tessera::shape form, detail::aligned_bytes bytes) noexcept
+      : shape_(std::move(form)), bytes_(std::move(bytes)) {}
+
+  [[nodiscard]] std::size_t byte_count() const noexcept { return static_cast<std::size_t>(shape_.byte_size()); }
+
+  tessera::shape shape_;
+  detail::aligned_bytes bytes_;
+};
+
+}  // namespace tessera

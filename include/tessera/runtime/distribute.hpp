@@ -1,0 +1,42 @@
+// From a whole array to the tiles that devices hold, and back.
+//
+//   TESSERA_TRY_ASSIGN(const std::vector<array> tiles, split_tiles(whole, how, 8));
+//   TESSERA_TRY_ASSIGN(const joined_tiles again, join_tiles(tiles, how, whole.shape()));
+//
+// Law: again.whole has the bytes of `whole`, and no replicas disagree.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <tessera/runtime/array.hpp>
+#include <tessera/sharding/sharding.hpp>
+
+namespace tessera {
+
+/// One tile for each device, all of one shape. Where a dimension does not divide, the padding is poison (NaN, or a
+/// large integer), so that a program that reads it gives a visibly wrong answer.
+result<std::vector<array>> split_tiles(const array& whole, const sharding& how, int device_count);
+
+/// Two devices that should hold the same tile and do not.
+struct replica_conflict {
+  int device = 0;
+  int other_device = 0;
+};
+
+struct joined_tiles {
+  array whole;                               ///< Each tile comes from the first device that holds it.
+  std::optional<replica_conflict> conflict;  ///< The first. Padding is ignored, and NaN equals NaN.
+};
+
+/// `tiles` has one array for each device.
+result<joined_tiles> join_tiles(std::span<const array> tiles, const sharding& how, const shape& whole);
+
+/// The slices of an array along its first dimension, without that dimension.
+result<std::vector<array>> unstack(const array& stacked);
+
+/// The inverse of `unstack`. There must be at least one part, and all of one shape.
+result<array> stack(std::span<const array> parts);
+
+}  // namespace tessera

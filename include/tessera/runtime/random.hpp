@@ -1,0 +1,17 @@
+// Inputs for a program that was given none.
+//
+//   TESSERA_TRY_ASSIGN(const array argument, random_array(parameter_shape, /*seed=*/parameter_number));
+#pragma once
+
+#include <cstdint>
+
+#include <tessera/runtime/array.hpp>
+
+namespace tessera {
+
+/// The same for a seed on every machine. Floating-point values are uniform around 0, with a variance of 1, or for
+/// two dimensions and more of 1 over the largest size, so that chains of products stay finite. Integers lie in
+/// [0, 8), as far as the type allows.
+result<array> random_array(const shape& form, std::uint64_t seed);
+
+}  // namespace tessera
