@@ -4,42 +4,12 @@
 // (2:4)(4:1) is stored as (8:1). A prefix may end inside a digit: (2:4) is a prefix of (8:1).
 #pragma once
 
-#include <cstdint>
-#include <span>
+#include <cstddef>
 
 #include <tessera/support/checked.hpp>
-#include <tessera/support/inline_vector.hpp>
-#include <tessera/tiles/digit.hpp>
+#include <tessera/tiles/digit_list.hpp>
 
 namespace tessera {
-
-using axis_span = std::span<const digit>;
-using axis_list = inline_vector<digit, max_digits>;
-
-/// The number of distinct indices.
-[[nodiscard]] constexpr int index_count(axis_span axes) noexcept {
-  int count = 1;
-  for (const digit axis : axes) count *= axis.size;
-  return count;
-}
-
-/// The index that `device` has along `axes`.
-[[nodiscard]] constexpr int index_along(axis_span axes, int device) noexcept {
-  int index = 0;
-  for (const digit axis : axes) index = (index * axis.size) + axis.of(device);
-  return index;
-}
-
-/// Adds a minor digit, keeping the list merged and free of digits of size 1.
-template <class Axes>
-constexpr void append_axis(Axes& axes, digit axis) {
-  if (axis.size == 1) return;
-  if (!axes.empty() && axes.back().stride == axis.span()) {
-    axes.back() = {axes.back().size * axis.size, axis.stride};
-  } else {
-    axes.push_back(axis);
-  }
-}
 
 /// The leading part of `axis` that has `size` values.
 /// Requires: size divides axis.size.
@@ -63,14 +33,6 @@ constexpr void append_axis(Axes& axes, digit axis) {
     axis = major_part(axis, reaches_above ? detail::gcd(axis.size, axis.span() / other.span()) : 1);
   }
   return axis;
-}
-
-[[nodiscard]] constexpr bool same_axes(axis_span a, axis_span b) noexcept {
-  if (a.size() != b.size()) return false;
-  for (std::size_t index = 0; index < a.size(); ++index) {
-    if (a[index] != b[index]) return false;
-  }
-  return true;
 }
 
 /// The number of indices of the longest common prefix of two merged lists.

@@ -1,0 +1,114 @@
+// Reads meshes and their axes. XLA quotes names with ' and Shardy with ", and they agree on the rest.
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <tessera/sharding/named_sharding.hpp>
+#include <tessera/tiles/parse.hpp>
+
+namespace tessera::detail {
+
+/// Reads `['x'=2,'y'=4]`.
+constexpr result<void> read_mesh_axes(scanner& in, char quote, std::vector<mesh_axis>& axes) {
+  return in.read_list('[', ']', [&]() -> result<void> {
+    const std::size_t start = in.offset();
+    TESSERA_TRY_ASSIGN(const std::string_view name, in.read_quoted(quote));
+    if (name.find('\'') != std::string_view::npos) {
+      return unsupported("the name of a mesh axis cannot hold a '").at(in.since(start));
+    }
+    int size = 0;
+    TESSERA_TRY(in.expect('='));
+    TESSERA_TRY(in.read_number(size));
+    axes.emplace_back(name, size);
+    return {};
+  });
+}
+
+/// Takes `, keyword` if both come next.
+constexpr bool take_next_field(scanner& in, std::string_view keyword) noexcept {
+  scanner ahead = in;
+  if (!ahead.take(',') || !ahead.take(keyword)) return false;
+  in = ahead;
+  return true;
+}
+
+/// The mesh whose devices `order` spells, without its dims.
+constexpr result<mesh> assemble_mesh(std::vector<mesh_axis> axes, tiles_spelling order) {
+  if (order.devices.empty() && order.reshape.empty()) return mesh::make(std::move(axes));
+  order.dims = {order.devices.empty() ? count_or_zero(order.reshape) : order.devices.size()};
+  TESSERA_TRY_ASSIGN(tile_assignment devices, assemble(order));
+  return mesh::make(std::move(axes), std::move(devices));
+}
+
+/// Reads what follows XLA's word `mesh`, as in `['x'=2,'y'=4], device_ids=([4,2]T(1,0))`.
+constexpr result<mesh> read_mesh(scanner& in) {
+  const std::size_t start = in.offset();
+  std::vector<mesh_axis> axes;
+  tiles_spelling order;
+  TESSERA_TRY(read_mesh_axes(in, '\'', axes));
+  if (take_next_field(in, "device_ids")) {
+    TESSERA_TRY(in.expect('='));
+    TESSERA_TRY(in.expect('('));
+    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, order) : read_listed_order(in, order));
+    TESSERA_TRY(in.expect(')'));
+  }
+  result<mesh> grid = assemble_mesh(std::move(axes), std::move(order));
+  locate(grid, in, start);
+  return grid;
+}
+
+struct axis_reader {
+  scanner& in;
+  const mesh& grid;
+  char quote = '\'';
+
+  /// Reads `'x'` or `'x':(2)4`.
+  constexpr result<void> read_axis(axis_refs& parts) const {
+    const std::size_t start = in.offset();
+    TESSERA_TRY_ASSIGN(const std::string_view name, in.read_quoted(quote));
+    int pre_size = 0;
+    int size = 0;
+    const bool is_part = in.take(':');
+    if (is_part) {
+      TESSERA_TRY(in.expect('('));
+      TESSERA_TRY(in.read_number(pre_size));
+      TESSERA_TRY(in.expect(')'));
+      TESSERA_TRY(in.read_number(size));
+    }
+    result<axis_ref> part = is_part ? grid.sub_axis(name, pre_size, size) : grid.axis(name);
+    if (!part) return std::move(part).error().at(in.since(start));
+    parts.push_back(*part);
+    return {};
+  }
+
+  /// Reads `{'x', 'y'}`.
+  constexpr result<void> read_axes(axis_refs& parts) const {
+    return in.read_list('{', '}', [&] { return read_axis(parts); });
+  }
+
+  /// Reads `{'x', ?}`.
+  constexpr result<void> read_dimension(dimension_sharding& dim) const {
+    return in.read_list('{', '}', [&]() -> result<void> {
+      if (dim.is_open) return in.expected("'}'").with_note("the ? of an open dimension comes last");
+      dim.is_open = in.take('?');
+      return dim.is_open ? result<void>() : read_axis(dim.axes);
+    });
+  }
+
+  /// Reads any of `, replicated={'x'}`, `, unreduced={...}` and `, manual={...}`.
+  constexpr result<void> read_other_axes(named_sharding& named) const {
+    while (true) {
+      axis_refs* const parts = take_next_field(in, "replicated")  ? &named.replicated
+                               : take_next_field(in, "unreduced") ? &named.unreduced
+                               : take_next_field(in, "manual")    ? &named.manual
+                                                                  : nullptr;
+      if (parts == nullptr) return {};
+      TESSERA_TRY(in.expect('='));
+      TESSERA_TRY(read_axes(*parts));
+    }
+  }
+};
+
+}  // namespace tessera::detail

@@ -1,0 +1,139 @@
+// Who sends to whom in a collective-permute.
+//
+//   between((2:2)(2:1), (2:1)(2:2))    is    {{0,0},{1,2},{2,1},{3,3}}
+//
+// Pairs that come from digits stay digits until they are printed.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <tessera/sharding/axes.hpp>
+#include <tessera/tiles/detail/device_table.hpp>
+#include <tessera/tiles/detail/scanner.hpp>
+#include <tessera/tiles/detail/shared.hpp>
+
+namespace tessera {
+
+struct device_pair {
+  int source = 0;
+  int target = 0;
+
+  friend constexpr bool operator==(device_pair, device_pair) = default;
+  friend constexpr void append_to(text& out, device_pair pair) {
+    out << '{' << pair.source << ',' << pair.target << '}';
+  }
+};
+
+/// Immutable, and cheap to copy.
+class device_pairs {
+ public:
+  /// No pairs.
+  constexpr device_pairs() noexcept = default;
+
+  /// No device may be negative, nor be a source twice or a target twice.
+  static constexpr result<device_pairs> from_list(std::vector<device_pair> pairs) {
+    std::vector<int> devices(pairs.size());
+    std::vector<int> scratch;
+    for (const bool sources : {true, false}) {
+      for (std::size_t index = 0; index < pairs.size(); ++index) {
+        devices[index] = sources ? pairs[index].source : pairs[index].target;
+      }
+      if (result<bool> checked = detail::index_devices(devices, scratch); !checked) {
+        return std::move(checked).error().with_prefix(sources ? "among the sources, " : "among the targets, ");
+      }
+    }
+    const int count = static_cast<int>(pairs.size());
+    return device_pairs({.size = count, .list = std::move(pairs)});
+  }
+
+  /// The device with index i along `from` sends to the one with index i along `to`. Pair d has the source d.
+  /// Requires: each list spells all devices.
+  [[nodiscard]] static constexpr device_pairs between(axis_span from, axis_span to) {
+    TESSERA_EXPECTS(index_count(from) == index_count(to));
+    body contents{.size = index_count(from)};
+    for (const digit axis : from) append_axis(contents.from, axis);
+    for (const digit axis : to) append_axis(contents.to, axis);
+    return device_pairs(std::move(contents));
+  }
+
+  [[nodiscard]] constexpr int size() const noexcept { return body_ ? body_->size : 0; }
+  [[nodiscard]] constexpr bool empty() const noexcept { return size() == 0; }
+
+  /// Requires: 0 <= index < size().
+  [[nodiscard]] constexpr device_pair operator[](int index) const noexcept {
+    TESSERA_EXPECTS(0 <= index && index < size());
+    if (!body_->list.empty()) return body_->list[index];
+    return {index, device_with_index(body_->to, index_along(body_->from, index))};
+  }
+
+  /// Law: equal pairs hash alike, however they were made.
+  [[nodiscard]] constexpr std::uint64_t hash() const noexcept {
+    // A sample of the pairs, because all of them would cost time by the device count.
+    auto seed = static_cast<std::uint64_t>(size());
+    for (int after = size(); after > 0; after /= 2) {
+      seed = detail::hash_mix(seed, static_cast<std::uint64_t>((*this)[after / 2].target));
+    }
+    return seed;
+  }
+
+  /// Whether they have the same pairs in the same order, however they were made.
+  [[nodiscard]] friend constexpr bool operator==(const device_pairs& a, const device_pairs& b) noexcept {
+    if (a.size() != b.size()) return false;
+    if (a.body_.is_same_object(b.body_) || a.empty()) return true;
+    if (!a.body_->from.empty() && a.body_->from == b.body_->from && a.body_->to == b.body_->to) return true;
+    for (int index = 0; index < a.size(); ++index) {
+      if (a[index] != b[index]) return false;
+    }
+    return true;
+  }
+
+  friend constexpr void append_to(text& out, const device_pairs& pairs) {
+    out << '{';
+    for (int index = 0; index < pairs.size(); ++index) {
+      if (index != 0) out << ',';
+      out << pairs[index];
+    }
+    out << '}';
+  }
+
+ private:
+  struct body {
+    int size = 0;
+    std::vector<device_pair> list;  // Either this, or the digits.
+    detail::digit_list from;
+    detail::digit_list to;
+  };
+
+  constexpr explicit device_pairs(body&& contents) : body_(std::move(contents)) {}
+
+  detail::shared<body> body_;
+};
+
+/// Reads `{{0,1},{1,0}}`. The places in errors are bytes of the text.
+constexpr result<device_pairs> parse_device_pairs(std::string_view source) {
+  return detail::read_whole(source, [](detail::scanner& in) -> result<device_pairs> {
+    std::vector<device_pair> pairs;
+    const auto read_pair = [&]() -> result<void> {
+      device_pair& pair = pairs.emplace_back();
+      TESSERA_TRY(in.expect('{'));
+      TESSERA_TRY(in.read_number(pair.source));
+      TESSERA_TRY(in.expect(','));
+      TESSERA_TRY(in.read_number(pair.target));
+      return in.expect('}');
+    };
+    TESSERA_TRY(in.read_list('{', '}', read_pair));
+    return device_pairs::from_list(std::move(pairs));
+  });
+}
+
+}  // namespace tessera
+
+template <>
+struct std::hash<tessera::device_pairs> {
+  [[nodiscard]] constexpr std::size_t operator()(const tessera::device_pairs& pairs) const noexcept {
+    return pairs.hash();
+  }
+};

@@ -1,0 +1,101 @@
+// An iota tile assignment as an empty type, whose lookups fold to the arithmetic one would write by hand.
+//
+//   static_tiles<"[4,2]<=[2,4]T(1,0)"_tiles> tiles;
+//   device_at(tiles, p)    compiles to    p / 2 + p % 2 * 4
+#pragma once
+
+#include <optional>
+
+#include <tessera/tiles/iota_tiles.hpp>
+
+namespace tessera {
+
+template <basic_iota_tiles Tiles>
+struct static_tiles {
+  static constexpr auto value = Tiles;
+};
+
+namespace detail {
+
+// The digits are read only in constant expressions, so device code never refers to the host's copy of `Tiles`.
+template <auto Tiles, int Slot>
+TESSERA_HOST_DEVICE constexpr unsigned static_device_at(unsigned position) noexcept {
+  if constexpr (Slot < 0) {
+    return 0;
+  } else {
+    constexpr unsigned size = Tiles.digits.slots_[Slot].size;
+    constexpr unsigned stride = Tiles.digits.slots_[Slot].stride;
+    return ((Slot == 0 ? position : position % size) * stride) + static_device_at<Tiles, Slot - 1>(position / size);
+  }
+}
+
+template <auto Tiles, int Slot>
+TESSERA_HOST_DEVICE constexpr unsigned static_position_of(unsigned device) noexcept {
+  if constexpr (Slot < 0) {
+    return 0;
+  } else {
+    constexpr unsigned size = Tiles.digits.slots_[Slot].size;
+    constexpr unsigned stride = Tiles.digits.slots_[Slot].stride;
+    constexpr bool is_top = size * stride == static_cast<unsigned>(device_count(Tiles));
+    return (static_position_of<Tiles, Slot - 1>(device) * size) + (is_top ? device / stride : device / stride % size);
+  }
+}
+
+}  // namespace detail
+
+template <auto Tiles>
+[[nodiscard]] constexpr int_span tile_dims(static_tiles<Tiles> /*tiles*/) noexcept {
+  return tile_dims(static_tiles<Tiles>::value);
+}
+
+template <auto Tiles>
+[[nodiscard]] constexpr std::optional<axis_span> iota_digits(static_tiles<Tiles> /*tiles*/) noexcept {
+  return iota_digits(static_tiles<Tiles>::value);
+}
+
+template <auto Tiles>
+[[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_count(const static_tiles<Tiles>& /*tiles*/) noexcept {
+  constexpr int count = device_count(Tiles);
+  return count;
+}
+
+template <auto Tiles>
+[[nodiscard]] TESSERA_HOST_DEVICE constexpr bool uses_device(static_tiles<Tiles> tiles, int device) noexcept {
+  return 0 <= device && device < device_count(tiles);
+}
+
+/// Requires: 0 <= position < device_count(tiles).
+template <auto Tiles>
+[[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_at(static_tiles<Tiles> tiles, int position) noexcept {
+  TESSERA_EXPECTS(0 <= position && position < device_count(tiles));
+  return static_cast<int>(detail::static_device_at<Tiles, Tiles.digits.count_ - 1>(static_cast<unsigned>(position)));
+}
+
+/// Requires: uses_device(tiles, device).
+template <auto Tiles>
+[[nodiscard]] TESSERA_HOST_DEVICE constexpr int position_of(static_tiles<Tiles> tiles, int device) noexcept {
+  TESSERA_EXPECTS(uses_device(tiles, device));
+  return static_cast<int>(detail::static_position_of<Tiles, Tiles.digits.count_ - 1>(static_cast<unsigned>(device)));
+}
+
+template <auto Tiles>
+constexpr void append_to(text& out, static_tiles<Tiles> /*tiles*/) {
+  out << static_tiles<Tiles>::value;
+}
+
+/// As for iota_tiles, with the dimensions as template arguments: reshaped<2, 4>(tiles).
+template <int... Dims, auto Tiles>
+[[nodiscard]] constexpr auto reshaped(static_tiles<Tiles> /*tiles*/) noexcept {
+  static_assert(reshaped(Tiles, {Dims...}).has_value(), "the tile counts must multiply to the device count");
+  return static_tiles<*reshaped(Tiles, {Dims...})>{};
+}
+
+/// As for iota_tiles, with the permutation as template arguments: transposed<1, 0>(tiles).
+template <int... Permutation, auto Tiles>
+[[nodiscard]] constexpr auto transposed(static_tiles<Tiles> /*tiles*/) noexcept {
+  static_assert(transposed(Tiles, {Permutation...}).has_value(), "the permutation must name each dimension once");
+  static_assert(transposed(Tiles, {Permutation...})->has_value(), "no iota spells this transpose");
+  return static_tiles<**transposed(Tiles, {Permutation...})>{};
+}
+
+}  // namespace tessera

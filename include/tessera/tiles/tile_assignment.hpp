@@ -1,0 +1,166 @@
+// A tile assignment in either form: an iota of any rank, or a shared list of devices.
+//
+//   tile_assignment tiles = "[3,2]<=[3,2]T(1,0)"_tiles;
+//   *transposed(tiles, {1, 0})    is    [2,3]0,4,3,2,1,5, which no iota spells
+//
+// It keeps the form it was given, and prints in that form. Equality and hashes see through the difference.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include <tessera/tiles/iota_tiles.hpp>
+#include <tessera/tiles/materialized_tiles.hpp>
+#include <tessera/tiles/static_tiles.hpp>
+
+namespace tessera {
+
+class tile_assignment {
+ public:
+  /// No dimensions, and one tile on device 0.
+  constexpr tile_assignment() noexcept = default;
+
+  template <int MaxRank, int MaxDigits>
+  constexpr tile_assignment(const basic_iota_tiles<MaxRank, MaxDigits>& tiles)
+      : dims_(tiles.dims), digits_(tiles.digits) {}
+  template <auto Tiles>
+  constexpr tile_assignment(static_tiles<Tiles> /*tiles*/) : tile_assignment(static_tiles<Tiles>::value) {}
+  constexpr tile_assignment(materialized_tiles tiles) noexcept
+      : dims_(std::move(tiles.dims_)), table_(std::move(tiles.table_)) {}
+  template <int MaxDevices, int MaxRank>
+  constexpr tile_assignment(const basic_materialized_tiles<array_storage<MaxDevices, MaxRank>>& tiles)
+      : tile_assignment(materialize(tiles)) {}
+
+  /// `[dims]<=[reshape]T(permutation)`, as make_iota_tiles but of any rank.
+  static constexpr result<tile_assignment> iota(int_span dims, int_span reshape, int_span permutation) {
+    tile_assignment tiles;
+    TESSERA_TRY(detail::append_iota(tiles.digits_, dims, reshape, permutation));
+    tiles.dims_.append(dims);
+    return tiles;
+  }
+
+  /// `[dims]<=[n]`.
+  static constexpr result<tile_assignment> iota(int_span dims) {
+    const digit all{detail::count_or_zero(dims), 1};
+    if (all.size == 0) return detail::bad_sizes(dims);
+    return from_digits(dims, axis_span(&all, 1));
+  }
+
+  /// The iota whose positions are read along `digits`, which need not be merged.
+  /// Requires: the digits spell each of the devices 0..n-1 once, where n is the product of `dims`.
+  [[nodiscard]] static constexpr tile_assignment from_digits(int_span dims, axis_span digits) {
+    TESSERA_EXPECTS(detail::count_or_zero(dims) == index_count(digits));
+    tile_assignment tiles;
+    tiles.dims_.append(dims);
+    for (const digit axis : digits) append_axis(tiles.digits_, axis);
+    return tiles;
+  }
+
+  /// Whether it is held and printed as a list. iota_digits says whether an iota could spell it.
+  [[nodiscard]] constexpr bool is_materialized() const noexcept { return static_cast<bool>(table_); }
+
+  friend constexpr int_span tile_dims(const tile_assignment& tiles) noexcept;
+  friend constexpr std::optional<axis_span> iota_digits(const tile_assignment& tiles) noexcept;
+  friend constexpr bool uses_device(const tile_assignment& tiles, int device) noexcept;
+  friend constexpr int device_at(const tile_assignment& tiles, int position) noexcept;
+  friend constexpr int position_of(const tile_assignment& tiles, int device) noexcept;
+  friend constexpr std::uint64_t hash_value(const tile_assignment& tiles) noexcept;
+  friend constexpr materialized_tiles materialize(const tile_assignment& tiles);
+  friend constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims);
+
+  friend constexpr void append_to(text& out, const tile_assignment& tiles) {
+    out << '[' << joined(tiles.dims_) << ']';
+    if (tiles.table_) {
+      out << joined(tiles.table_->devices);
+    } else {
+      detail::append_iota_order(out << "<=", tiles.digits_);
+    }
+  }
+
+ private:
+  detail::int_list dims_;
+  detail::digit_list digits_;  // Unless there is a table.
+  shared_storage::table_type table_;
+};
+
+[[nodiscard]] constexpr int_span tile_dims(const tile_assignment& tiles) noexcept { return tiles.dims_; }
+
+[[nodiscard]] constexpr std::optional<axis_span> iota_digits(const tile_assignment& tiles) noexcept {
+  return tiles.table_ ? tiles.table_->iota_digits() : axis_span(tiles.digits_);
+}
+
+[[nodiscard]] constexpr bool uses_device(const tile_assignment& tiles, int device) noexcept {
+  return tiles.table_ ? tiles.table_->find(device).has_value() : 0 <= device && device < index_count(tiles.digits_);
+}
+
+/// Requires: 0 <= position < device_count(tiles).
+[[nodiscard]] constexpr int device_at(const tile_assignment& tiles, int position) noexcept {
+  TESSERA_EXPECTS(0 <= position && position < detail::count_or_zero(tiles.dims_));
+  return tiles.table_ ? tiles.table_->devices[position] : device_with_index(axis_span(tiles.digits_), position);
+}
+
+/// Requires: uses_device(tiles, device).
+[[nodiscard]] constexpr int position_of(const tile_assignment& tiles, int device) noexcept {
+  TESSERA_EXPECTS(uses_device(tiles, device));
+  return tiles.table_ ? *tiles.table_->find(device) : index_along(tiles.digits_, device);
+}
+
+[[nodiscard]] constexpr std::uint64_t hash_value(const tile_assignment& tiles) noexcept {
+  return detail::hash_integers(tiles.table_ ? tiles.table_->hash : detail::hash_digits(tiles.digits_), tiles.dims_);
+}
+
+[[nodiscard]] constexpr materialized_tiles materialize(const tile_assignment& tiles) {
+  return tiles.table_ ? materialized_tiles(tiles.dims_, tiles.table_) : materialize<tile_assignment>(tiles);
+}
+
+/// The same devices in the same order and form, on a grid of `dims`.
+constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims) {
+  TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
+  tile_assignment regridded;
+  regridded.dims_.append(dims);
+  regridded.digits_.append(tiles.digits_);
+  regridded.table_ = tiles.table_;
+  return regridded;
+}
+
+namespace detail {
+
+/// Sizes in an iota cost nothing to write, so a table that nobody asked for has a limit.
+inline constexpr int max_implied_table = 1 << 24;
+
+constexpr result<void> check_implied_table(const tile_assignment& source) {
+  if (source.is_materialized() || device_count(source) <= max_implied_table) return {};
+  return unsupported("no iota spells this order, and a table of ", device_count(source), " devices is too large")
+      .with_note("use tile counts that line up with the axes of the iota");
+}
+
+/// `table`, which was worked out from `source`, as an iota if `source` is one and that can be.
+[[nodiscard]] constexpr tile_assignment in_form_of(const tile_assignment& source, materialized_tiles table) {
+  const std::optional<axis_span> digits = iota_digits(table);
+  if (digits && !source.is_materialized()) return tile_assignment::from_digits(tile_dims(table), *digits);
+  return table;
+}
+
+/// The assignment p -> device_at(tiles, device_with_index(order, p)), on a grid of `dims`.
+/// Requires: `order` is merged, and spells each position once.
+constexpr result<tile_assignment> reordered(const tile_assignment& tiles, int_span dims, axis_span order) {
+  if (order.size() <= 1) return reshaped(tiles, dims);
+  if (digit_list digits; !tiles.is_materialized() && append_composition(digits, *iota_digits(tiles), order)) {
+    return tile_assignment::from_digits(dims, digits);
+  }
+  TESSERA_TRY(check_implied_table(tiles));
+  return in_form_of(tiles, *reordered_table<shared_storage>(tiles, dims, order));
+}
+
+}  // namespace detail
+
+/// The grid whose dimension i is the old dimension permutation[i]. An iota stays one whenever one spells the answer.
+constexpr result<tile_assignment> transposed(const tile_assignment& tiles, int_span permutation) {
+  const int_span dims = tile_dims(tiles);
+  if (!detail::is_permutation(permutation, dims.size())) return detail::bad_permutation(permutation, dims.size());
+  const detail::transposition moved(dims, permutation);
+  return detail::reordered(tiles, moved.dims, moved.order);
+}
+
+}  // namespace tessera
