@@ -1,0 +1,63 @@
+// Lists of digits as sets. A digit covers the strides from its own up to its span, so two digits of one mesh meet
+// as intervals do: (8:1) and (4:4) share (2:4).
+#pragma once
+
+#include <tessera/sharding/axes.hpp>
+#include <tessera/support/checked.hpp>
+#include <tessera/support/macros.hpp>
+
+namespace tessera::detail {
+
+/// Whether the two cover a common stride.
+[[nodiscard]] constexpr bool overlap(digit a, digit b) noexcept { return a.stride < b.span() && b.stride < a.span(); }
+
+[[nodiscard]] constexpr bool covers(digit whole, digit part) noexcept {
+  return whole.stride <= part.stride && part.span() <= whole.span();
+}
+
+/// Whether some mesh has both as runs of its axes. Of 6 devices, (2:1) and (3:1) have none.
+[[nodiscard]] constexpr bool on_one_mesh(digit a, digit b) noexcept {
+  if (a == b) return true;
+  if (!overlap(a, b)) return independent(a, b);
+  const auto nested = [](int x, int y) { return x < y ? y % x == 0 : x % y == 0; };
+  return nested(a.stride, b.stride) && nested(a.span(), b.span()) && nested(a.stride, b.span()) &&
+         nested(a.span(), b.stride);
+}
+
+/// Requires: overlap(a, b) and on_one_mesh(a, b).
+[[nodiscard]] constexpr digit shared_part(digit a, digit b) noexcept {
+  const int stride = a.stride > b.stride ? a.stride : b.stride;
+  return {(a.span() < b.span() ? a.span() : b.span()) / stride, stride};
+}
+
+/// Takes whatever `unwanted` covers out of `axes`.
+/// Requires: it is on one mesh with those that it overlaps.
+constexpr void remove_axis(axis_list& axes, digit unwanted) noexcept {
+  for (int slot = axes.size() - 1; slot >= 0; --slot) {
+    const digit axis = axes[slot];
+    if (!overlap(axis, unwanted)) continue;
+    const digit gone = shared_part(axis, unwanted);
+    axes.erase_at(slot);
+    if (gone.stride != axis.stride) axes.insert_at(slot, {gone.stride / axis.stride, axis.stride});
+    if (gone.span() != axis.span()) axes.insert_at(slot, {axis.span() / gone.span(), gone.span()});
+  }
+}
+
+/// Takes digits with `count` indices in all out of `pool`, the earliest that serve, and hands each to `use`.
+/// Requires: count divides index_count(pool).
+template <class Use>
+constexpr void draw_axes(axis_list& pool, int count, Use use) {
+  for (int slot = 0; count > 1;) {
+    const digit axis = pool[slot];
+    const int size = gcd(axis.size, count);
+    if (size == axis.size) {
+      pool.erase_at(slot);
+    } else {
+      pool[slot++] = after_major_part(axis, size);
+    }
+    if (size > 1) use(major_part(axis, size));
+    count /= size;
+  }
+}
+
+}  // namespace tessera::detail

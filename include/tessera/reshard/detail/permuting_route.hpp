@@ -1,0 +1,214 @@
+// Reshards in which tiles change hands, planned on tile counts alone.
+//
+// A collective-permute joins any two placements that have the same tile counts, whatever their meshes. So both ends
+// are split further until they have equally many tiles, and all-to-alls then move factors between dimensions:
+//
+//   [16,1] --slice--> [16,2] --all-to-all--> [2,16] --permute--> [2,16] --all-gather--> [2,4]
+//
+// No buffer outgrows the smaller of the two tiles on the way. One all-to-all suffices unless some dimension has two
+// counts of which neither divides the other: [2,3] goes to [3,2] by way of [1,6].
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <tessera/reshard/detail/axis_sets.hpp>
+#include <tessera/reshard/detail/direct_route.hpp>
+#include <tessera/reshard/detail/parking.hpp>
+#include <tessera/reshard/detail/plan_builder.hpp>
+#include <tessera/sharding/placement.hpp>
+
+namespace tessera::detail {
+
+class permuting_route {
+ public:
+  constexpr explicit permuting_route(const reshard_problem& problem)
+      : problem_(problem), frame_(problem.to.device_count()) {
+    for (const digit axis : problem.to.manual_axes()) frame_.add_manual(axis);
+    for (const digit axis : problem.to.unreduced_axes()) frame_.add_unreduced(axis);
+
+    const tile_counts source = counts_of(problem.from);
+    const tile_counts target = counts_of(problem.to);
+    const auto source_tiles = static_cast<int>(product(source));
+    int lacking = 1;
+    for (int dim = 0; dim < rank(); ++dim) lacking *= excess(target[dim], source[dim]);
+    const int idle = frame_.device_count() / index_count(frame_.used_axes()) / source_tiles;
+    const int sliced = gcd(lacking, idle);
+    first_ = grown(source, target, sliced);
+    last_ = grown(target, source, source_tiles * sliced / static_cast<int>(product(target)));
+    spare_ = idle / sliced;
+    spare_unreduced_ = excess(index_count(problem.to_reduce), sliced);
+  }
+
+  /// Whether parking might pay. Around a lone permute, the all-gather takes back all the bytes that it saves.
+  [[nodiscard]] constexpr bool can_park(const reshard_problem& problem, parking what) const noexcept {
+    if (what == parking::unreduced) return spare_unreduced_ > 1;
+    return spare_ > spare_unreduced_ && (first_ != last_ || !problem.to_reduce.empty());
+  }
+
+  /// Parks what fits, and says whether anything did.
+  constexpr bool park(const reshard_problem& problem, parking what) {
+    extents room = problem.source_tile;
+    for (int dim = 0; dim < rank(); ++dim) {
+      room[dim] /= first_[dim] / problem.from.tile_count(dim);
+      room[dim] /= excess(last_[dim], first_[dim]);
+    }
+    const tile_counts ways = spread_over(room, what == parking::all ? spare_ : spare_unreduced_);
+    for (int dim = 0; dim < rank(); ++dim) {
+      first_[dim] *= ways[dim];
+      last_[dim] *= ways[dim];
+    }
+    return product(ways) > 1;
+  }
+
+  constexpr void add_steps(plan_builder& builder) const {
+    const placement first = *recounted(problem_.from, first_, problem_.to_reduce);
+    const placement last = *recounted(problem_.to, last_);
+    direct(problem_.from, first, problem_.to_reduce).add_steps(builder);
+    exchange(builder, first, last);
+    direct(last, problem_.to).add_steps(builder);
+  }
+
+ private:
+  /// The factors of `count` that `other` lacks.
+  [[nodiscard]] static constexpr int excess(int count, int other) noexcept { return count / gcd(count, other); }
+
+  [[nodiscard]] constexpr int rank() const noexcept { return problem_.source_tile.size(); }
+
+  [[nodiscard]] constexpr tile_counts counts_of(const placement& where) const {
+    tile_counts counts(rank(), 1);
+    for (int dim = 0; dim < where.min_rank(); ++dim) counts[dim] = where.tile_count(dim);
+    return counts;
+  }
+
+  /// `counts` with `factor` times as many tiles, by factors that `goal` has.
+  [[nodiscard]] static constexpr tile_counts grown(tile_counts counts, const tile_counts& goal, int factor) {
+    // First where neither count divides the other, since that would take two all-to-alls.
+    for (const bool only_tangled : {true, false}) {
+      for (int dim = 0; dim < counts.size() && factor > 1; ++dim) {
+        if (only_tangled && goal[dim] % counts[dim] == 0) continue;
+        const int ways = gcd(excess(goal[dim], counts[dim]), factor);
+        counts[dim] *= ways;
+        factor /= ways;
+      }
+    }
+    return counts;
+  }
+
+  /// The counts after one all-to-all towards `goal`. In it a dimension gives factors or takes them, never both.
+  [[nodiscard]] static constexpr tile_counts hop(const tile_counts& start, const tile_counts& goal) {
+    tile_counts counts = start;
+    for (int giver = 0; giver < counts.size(); ++giver) {
+      if (counts[giver] > start[giver]) continue;
+      int surplus = excess(counts[giver], goal[giver]);
+      for (int taker = 0; taker < counts.size() && surplus > 1; ++taker) {
+        if (taker == giver || counts[taker] < start[taker]) continue;
+        const int moved = gcd(surplus, excess(goal[taker], counts[taker]));
+        counts[giver] /= moved;
+        counts[taker] *= moved;
+        surplus /= moved;
+      }
+    }
+    return counts;
+  }
+
+  /// A placement with `counts` that has a direct route to and from `base`. Dimensions grow by the digits of `pool`,
+  /// then those that others give up, then replicated ones. There is none if a list of digits cannot be cut where a
+  /// dimension shrinks, as (3:1)(2:3) cannot after 2 tiles.
+  /// Requires: each count divides that of `base`, or is a multiple of it.
+  [[nodiscard]] constexpr std::optional<placement> recounted(const placement& base, const tile_counts& counts,
+                                                             axis_list pool = {}) const {
+    std::optional<placement> result = frame_;
+    tile_counts missing = counts;
+    for (int dim = 0; dim < base.min_rank(); ++dim) {
+      for (const digit axis : base.axes(dim)) {
+        const int kept = gcd(missing[dim], axis.size);
+        if (kept != axis.size && kept != missing[dim]) return std::nullopt;
+        result->split(dim, major_part(axis, kept));
+        missing[dim] /= kept;
+        if (kept != axis.size) pool.push_back(after_major_part(axis, kept));
+      }
+    }
+    const std::int64_t needed = product(missing);
+    if (index_count(pool) % needed != 0) {
+      for (const digit axis : base.replicated_axes()) pool.push_back(axis);
+    }
+    for (int dim = 0; dim < rank(); ++dim) draw_axes(pool, missing[dim], [&](digit axis) { result->split(dim, axis); });
+    return result;
+  }
+
+  [[nodiscard]] constexpr direct_route direct(const placement& from, const placement& to,
+                                              axis_span to_reduce = {}) const {
+    return {from, to, to_reduce, problem_.options.collectives};
+  }
+
+  /// Joins two placements with equally many tiles. Each hop puts a prime factor in its final dimension, so this
+  /// recurses at most twice for each prime factor of the device count.
+  constexpr void exchange(plan_builder& builder, const placement& from, const placement& to) const {
+    const tile_counts source = counts_of(from);
+    const tile_counts target = counts_of(to);
+    if (source == target) {
+      permute(builder, from, to);
+      return;
+    }
+    if (const direct_route whole = direct(from, to); !whole.is_blocked()) {
+      whole.add_steps(builder);
+      return;
+    }
+    const tile_counts next = hop(source, target);
+    if (const std::optional<placement> ahead = recounted(from, next)) {
+      direct(from, *ahead).add_steps(builder);
+      exchange(builder, *ahead, to);
+    } else if (const std::optional<placement> behind = recounted(to, hop(target, source))) {
+      exchange(builder, from, *behind);
+      direct(*behind, to).add_steps(builder);
+    } else {
+      tile_counts kept = source;
+      for (int dim = 0; dim < rank(); ++dim) kept[dim] = gcd(source[dim], next[dim]);
+      const placement reordered = *recounted(*recounted(frame_, kept), source);
+      permute(builder, from, reordered);
+      exchange(builder, reordered, to);
+    }
+  }
+
+  /// Requires: the same tile counts.
+  static constexpr void permute(plan_builder& builder, const placement& from, const placement& to) {
+    if (from == to) return;
+    axis_list senders;
+    axis_list receivers;
+    for (const digit axis : from.used_axes()) append_axis(senders, axis);
+    for (const digit axis : to.used_axes()) append_axis(receivers, axis);
+    if (index_count(senders) != from.device_count()) append_replicas(senders, from, receivers, to);
+    builder.add({.kind = reshard_step_kind::collective_permute, .axes = senders, .target_axes = receivers});
+  }
+
+  /// Digits that replicate on both sides take the same place in both lists, so that no data crosses them.
+  static constexpr void append_replicas(axis_list& senders, const placement& from, axis_list& receivers,
+                                        const placement& to) {
+    const axis_list source_replicas = from.replicated_axes();
+    const axis_list target_replicas = to.replicated_axes();
+    axis_list source_only = source_replicas;
+    axis_list target_only = target_replicas;
+    for (const digit a : source_replicas) {
+      for (const digit b : target_replicas) {
+        if (!overlap(a, b) || !on_one_mesh(a, b)) continue;
+        const digit shared = shared_part(a, b);
+        append_axis(senders, shared);
+        append_axis(receivers, shared);
+        remove_axis(source_only, shared);
+        remove_axis(target_only, shared);
+      }
+    }
+    for (const digit axis : source_only) append_axis(senders, axis);
+    for (const digit axis : target_only) append_axis(receivers, axis);
+  }
+
+  const reshard_problem& problem_;
+  placement frame_;    // The digits that no step touches: manual, and unreduced on both sides.
+  tile_counts first_;  // After the slices and reductions.
+  tile_counts last_;   // Before the all-gather.
+  int spare_ = 1;      // Copies of each tile in between, which parking can use.
+  int spare_unreduced_ = 1;
+};
+
+}  // namespace tessera::detail
