@@ -35,7 +35,7 @@ class device_pairs {
 
   /// No device may be negative, nor be a source twice or a target twice.
   static constexpr result<device_pairs> from_list(std::vector<device_pair> pairs) {
-    std::vector<int> devices(pairs.size());
+    std::vector<int> devices(pairs.size(), 0);
     std::vector<int> scratch;
     for (const bool sources : {true, false}) {
       for (std::size_t index = 0; index < pairs.size(); ++index) {

@@ -49,6 +49,9 @@ class mesh {
     if (axes.empty() && !devices) return mesh();
     detail::int_list sizes;
     for (const mesh_axis& axis : axes) {
+      if (axis.name.view().find('\'') != std::string_view::npos) {
+        return invalid_input("the name of a mesh axis cannot hold a ', but one is ", axis.name.view());
+      }
       for (int earlier = 0; earlier < sizes.size(); ++earlier) {
         if (axes[earlier].name == axis.name)
           return invalid_input("the mesh has two axes named '", axis.name.view(), '\'');

@@ -51,7 +51,8 @@ constexpr result<sharding> read_named(scanner& in, result<mesh> grid) {
   if (take_next_field(in, "metadata")) TESSERA_TRY(read_metadata(in, metadata));
   TESSERA_TRY(in.expect('}'));
   TESSERA_TRY_ASSIGN(const sharding made, sharding::named(std::move(named)));
-  return metadata.empty() ? made : made.with_metadata(std::move(metadata));
+  if (metadata.empty()) return made;
+  return made.with_metadata(std::move(metadata));
 }
 
 /// Reads a sharding that is neither named nor a tuple. XLA takes its fields in any order.
@@ -150,12 +151,16 @@ class leaf_reader {
   std::vector<text> metadata_;
 };
 
+constexpr result<sharding> read_leaf_contents(scanner& in) {
+  if (in.take("mesh")) return read_named(in, read_mesh(in));
+  if (in.take("maximal_mesh")) return read_named(in, read_maximal_mesh(in));
+  return leaf_reader(in).read();
+}
+
 constexpr result<sharding> read_leaf(scanner& in) {
   const std::size_t start = in.offset();
   TESSERA_TRY(in.expect('{'));
-  result<sharding> leaf = in.take("mesh")           ? read_named(in, read_mesh(in))
-                          : in.take("maximal_mesh") ? read_named(in, read_maximal_mesh(in))
-                                                    : leaf_reader(in).read();
+  result<sharding> leaf = read_leaf_contents(in);
   locate(leaf, in, start);
   return leaf;
 }

@@ -60,15 +60,15 @@ constexpr result<std::string_view> read_symbol(scanner& in) {
 constexpr result<mesh> read_shardy_mesh(scanner& in) {
   const std::size_t start = in.offset();
   std::vector<mesh_axis> axes;
-  tiles_spelling order;
+  std::optional<tiles_spelling> order;
   TESSERA_TRY(in.expect('<'));
   TESSERA_TRY(read_mesh_axes(in, '"', axes));
   if (take_next_field(in, "device_ids")) {
     TESSERA_TRY(in.expect('='));
-    TESSERA_TRY(in.read_numbers('[', ']', order.devices));
+    TESSERA_TRY(in.read_numbers('[', ']', order.emplace().devices));
   }
   TESSERA_TRY(in.expect('>'));
-  result<mesh> grid = assemble_mesh(std::move(axes), std::move(order));
+  result<mesh> grid = assemble_mesh(std::move(axes), order);
   locate(grid, in, start);
   return grid;
 }

@@ -111,7 +111,7 @@ constexpr result<basic_materialized_tiles<Storage>> fill_table(int_span dims, Fi
         .with_note("shared_storage holds any number");
   }
   typename Storage::devices_type devices;
-  devices.resize(count);
+  fill_with_zeros(devices, count);
   fill(devices.data());
   TESSERA_TRY_ASSIGN(auto table, device_table<typename Storage::devices_type>::make(std::move(devices)));
   return basic_materialized_tiles<Storage>(dims, typename Storage::table_type{std::move(table)});

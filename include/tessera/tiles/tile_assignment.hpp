@@ -111,7 +111,9 @@ class tile_assignment {
 }
 
 [[nodiscard]] constexpr materialized_tiles materialize(const tile_assignment& tiles) {
-  return tiles.table_ ? materialized_tiles(tiles.dims_, tiles.table_) : materialize<tile_assignment>(tiles);
+  // Not ?:, in which g++ 12's constant evaluation destroys a moved argument twice.
+  if (tiles.table_) return {tiles.dims_, tiles.table_};
+  return materialize<tile_assignment>(tiles);
 }
 
 /// The same devices in the same order and form, on a grid of `dims`.

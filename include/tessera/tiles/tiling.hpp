@@ -117,7 +117,7 @@ constexpr bool for_each_tile(const Tiles& tiles, Visit&& visit) {
 /// The devices in row-major order, as a table of the caller's own. `materialize` gives a shared one.
 template <tiling Tiles>
 [[nodiscard]] constexpr std::vector<int> device_list(const Tiles& tiles) {
-  std::vector<int> devices(device_count(tiles));
+  std::vector<int> devices(device_count(tiles), 0);
   for_each_device(tiles, [&](int position, int device) { devices[position] = device; });
   return devices;
 }

@@ -13,11 +13,7 @@ namespace tessera::detail {
 /// Reads `['x'=2,'y'=4]`.
 constexpr result<void> read_mesh_axes(scanner& in, char quote, std::vector<mesh_axis>& axes) {
   return in.read_list('[', ']', [&]() -> result<void> {
-    const std::size_t start = in.offset();
     TESSERA_TRY_ASSIGN(const std::string_view name, in.read_quoted(quote));
-    if (name.find('\'') != std::string_view::npos) {
-      return unsupported("the name of a mesh axis cannot hold a '").at(in.since(start));
-    }
     int size = 0;
     TESSERA_TRY(in.expect('='));
     TESSERA_TRY(in.read_number(size));
@@ -34,11 +30,11 @@ constexpr bool take_next_field(scanner& in, std::string_view keyword) noexcept {
   return true;
 }
 
-/// The mesh whose devices `order` spells, without its dims.
-constexpr result<mesh> assemble_mesh(std::vector<mesh_axis> axes, tiles_spelling order) {
-  if (order.devices.empty() && order.reshape.empty()) return mesh::make(std::move(axes));
-  order.dims = {order.devices.empty() ? count_or_zero(order.reshape) : order.devices.size()};
-  TESSERA_TRY_ASSIGN(tile_assignment devices, assemble(order));
+/// `order` lacks its dims, which are filled in.
+constexpr result<mesh> assemble_mesh(std::vector<mesh_axis> axes, std::optional<tiles_spelling>& order) {
+  if (!order) return mesh::make(std::move(axes));
+  order->dims = {order->devices.empty() ? count_or_zero(order->reshape) : order->devices.size()};
+  TESSERA_TRY_ASSIGN(tile_assignment devices, assemble(*order));
   return mesh::make(std::move(axes), std::move(devices));
 }
 
@@ -46,15 +42,15 @@ constexpr result<mesh> assemble_mesh(std::vector<mesh_axis> axes, tiles_spelling
 constexpr result<mesh> read_mesh(scanner& in) {
   const std::size_t start = in.offset();
   std::vector<mesh_axis> axes;
-  tiles_spelling order;
+  std::optional<tiles_spelling> order;
   TESSERA_TRY(read_mesh_axes(in, '\'', axes));
   if (take_next_field(in, "device_ids")) {
     TESSERA_TRY(in.expect('='));
     TESSERA_TRY(in.expect('('));
-    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, order) : read_listed_order(in, order));
+    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, order.emplace()) : read_listed_order(in, order.emplace()));
     TESSERA_TRY(in.expect(')'));
   }
-  result<mesh> grid = assemble_mesh(std::move(axes), std::move(order));
+  result<mesh> grid = assemble_mesh(std::move(axes), order);
   locate(grid, in, start);
   return grid;
 }

@@ -28,6 +28,16 @@ constexpr void sort(T* values, int count, Less less) {
   }
 }
 
+/// Clang cannot evaluate libstdc++ 12's vector<int>::resize(count) at compile time, but it can assign(count, 0).
+template <class Integers>
+constexpr void fill_with_zeros(Integers& values, int count) {
+  if constexpr (requires { values.assign(count, 0); }) {
+    values.assign(count, 0);
+  } else {
+    values.resize(count);
+  }
+}
+
 /// The digits that spell a permutation of 0..n-1, if any do.
 [[nodiscard]] constexpr std::optional<axis_list> recover_digits(int_span devices) noexcept {
   if (devices[0] != 0) return std::nullopt;
@@ -59,7 +69,7 @@ constexpr result<bool> index_devices(int_span devices, Integers& by_device) {
     if (device < 0) return invalid_input("device ", device, " is negative");
     dense = dense && device < count;
   }
-  by_device.resize(count);
+  fill_with_zeros(by_device, count);
   int* const positions = by_device.data();
   for (int position = 0; position < count; ++position) positions[dense ? devices[position] : position] = position;
   if (dense) {

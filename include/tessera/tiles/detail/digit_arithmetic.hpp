@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include <tessera/support/detail/hash.hpp>
 #include <tessera/support/result.hpp>
@@ -50,14 +51,9 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
 
 [[nodiscard]] constexpr bool is_permutation(int_span permutation, int rank) {
   if (permutation.size() != rank) return false;
-  small_vector<bool, 32> seen;
-  if (rank > 64) seen.resize(rank);
-  std::uint64_t seen_low = 0;
+  small_vector<bool, 32> seen(rank, false);
   for (const int axis : permutation) {
-    if (axis < 0 || axis >= rank) return false;
-    const bool repeated = axis < 64 ? (seen_low >> axis & 1U) != 0 : std::exchange(seen[axis], true);
-    if (repeated) return false;
-    if (axis < 64) seen_low |= std::uint64_t{1} << axis;
+    if (axis < 0 || axis >= rank || std::exchange(seen[axis], true)) return false;
   }
   return true;
 }
@@ -70,7 +66,7 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
 /// Appends the digits that read a row-major array of `sizes` in the order of its transpose.
 template <class Digits>
 constexpr void append_transpose(Digits& digits, int_span sizes, int_span permutation) {
-  int_list strides(sizes.size(), 1);
+  small_vector<int, 16> strides(sizes.size(), 1);
   for (int axis = sizes.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * sizes[axis];
   for (const int axis : permutation) append_axis(digits, {sizes[axis], strides[axis]});
 }
