@@ -17,3 +17,12 @@ function(tessera_add_library name)
   target_compile_options(tessera_${name} PRIVATE -fno-semantic-interposition)
   tessera_set_warnings(tessera_${name})
 endfunction()
+
+# Adds each folder of the calling one that has a CMakeLists.txt.
+function(tessera_add_folders)
+  file(GLOB list_files CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(list_file IN LISTS list_files)
+    get_filename_component(folder ${list_file} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
