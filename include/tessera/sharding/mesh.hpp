@@ -43,27 +43,21 @@ class mesh {
   /// The empty mesh, which has no axes and says nothing about devices.
   constexpr mesh() noexcept = default;
 
-  /// The devices 0..n-1 in row-major order, or in the order of `devices`, whose own dimensions do not matter.
-  static constexpr result<mesh> make(std::vector<mesh_axis> axes,
-                                     const std::optional<tile_assignment>& devices = std::nullopt) {
-    if (axes.empty() && !devices) return mesh();
-    detail::int_list sizes;
-    for (const mesh_axis& axis : axes) {
-      if (axis.name.view().find('\'') != std::string_view::npos) {
-        return invalid_input("the name of a mesh axis cannot hold a ', but one is ", axis.name.view());
-      }
-      for (int earlier = 0; earlier < sizes.size(); ++earlier) {
-        if (axes[earlier].name == axis.name)
-          return invalid_input("the mesh has two axes named '", axis.name.view(), '\'');
-      }
-      sizes.push_back(axis.size);
-    }
-    TESSERA_TRY_ASSIGN(tile_assignment order, tile_assignment::iota(sizes));
-    if (devices && tessera::device_count(*devices) != tessera::device_count(order)) {
+  /// The devices 0..n-1 in row-major order.
+  static constexpr result<mesh> make(std::vector<mesh_axis> axes) {
+    if (axes.empty()) return mesh();
+    TESSERA_TRY_ASSIGN(tile_assignment order, checked_grid(axes));
+    return mesh({std::move(axes), std::move(order)});
+  }
+
+  /// The devices in the row-major order of `devices`, whose own dimensions do not matter.
+  static constexpr result<mesh> make(std::vector<mesh_axis> axes, const tile_assignment& devices) {
+    TESSERA_TRY_ASSIGN(tile_assignment order, checked_grid(axes));
+    if (tessera::device_count(devices) != tessera::device_count(order)) {
       return invalid_input("the mesh has room for ", tessera::device_count(order), " devices but names ",
-                           tessera::device_count(*devices));
+                           tessera::device_count(devices));
     }
-    if (devices && !is_identity(*devices)) order = *reshaped(*devices, sizes);
+    if (!is_identity(devices)) order = *reshaped(devices, tile_dims(order));
     return mesh({std::move(axes), std::move(order)});
   }
 
@@ -161,6 +155,21 @@ class mesh {
   };
 
   constexpr explicit mesh(body&& contents) : body_(std::move(contents)) {}
+
+  static constexpr result<tile_assignment> checked_grid(const std::vector<mesh_axis>& axes) {
+    detail::int_list sizes;
+    for (const mesh_axis& axis : axes) {
+      if (axis.name.view().find('\'') != std::string_view::npos) {
+        return invalid_input("the name of a mesh axis cannot hold a ', but one is ", axis.name.view());
+      }
+      for (int earlier = 0; earlier < sizes.size(); ++earlier) {
+        if (axes[earlier].name == axis.name)
+          return invalid_input("the mesh has two axes named '", axis.name.view(), '\'');
+      }
+      sizes.push_back(axis.size);
+    }
+    return tile_assignment::iota(sizes);
+  }
 
   [[nodiscard]] static constexpr bool is_identity(const tile_assignment& order) noexcept {
     const std::optional<axis_span> digits = iota_digits(order);

@@ -59,16 +59,16 @@ constexpr result<std::string_view> read_symbol(scanner& in) {
 /// Reads `<["x"=2], device_ids=[1, 0]>`.
 constexpr result<mesh> read_shardy_mesh(scanner& in) {
   const std::size_t start = in.offset();
-  std::vector<mesh_axis> axes;
-  std::optional<tiles_spelling> order;
+  mesh_spelling spelling;
   TESSERA_TRY(in.expect('<'));
-  TESSERA_TRY(read_mesh_axes(in, '"', axes));
-  if (take_next_field(in, "device_ids")) {
+  TESSERA_TRY(read_mesh_axes(in, '"', spelling.axes));
+  spelling.has_order = take_next_field(in, "device_ids");
+  if (spelling.has_order) {
     TESSERA_TRY(in.expect('='));
-    TESSERA_TRY(in.read_numbers('[', ']', order.emplace().devices));
+    TESSERA_TRY(in.read_numbers('[', ']', spelling.order.devices));
   }
   TESSERA_TRY(in.expect('>'));
-  result<mesh> grid = assemble_mesh(std::move(axes), order);
+  result<mesh> grid = assemble(std::move(spelling));
   locate(grid, in, start);
   return grid;
 }

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 
 #include <tessera/support/inline_vector.hpp>
 #include <tessera/support/result.hpp>
@@ -88,16 +89,23 @@ constexpr void append_to(text& out, const basic_iota_tiles<MaxRank, MaxDigits>& 
 
 namespace detail {
 
+[[gnu::cold]] constexpr error beyond_capacity(int rank, int digits) {
+  return unsupported("this type cannot hold an iota of ", rank, " dimensions and ", digits, " digits")
+      .with_note("tile_assignment holds any iota, and basic_iota_tiles takes other capacities");
+}
+
 template <class Iota>
 constexpr result<Iota> fit_iota(int_span dims, axis_span digits) {
-  Iota tiles;
-  if (dims.size() > tiles.dims.capacity() || static_cast<int>(digits.size()) > tiles.digits.capacity()) {
-    return unsupported("the iota has ", dims.size(), " dimensions and ", digits.size(), " digits, but this type holds ",
-                       tiles.dims.capacity(), " and ", tiles.digits.capacity())
-        .with_note("tile_assignment holds any iota, and basic_iota_tiles takes other capacities");
+  result<Iota> tiles(std::in_place);
+  const int count = static_cast<int>(digits.size());
+  if (dims.size() > tiles->dims.capacity() || count > tiles->digits.capacity()) {
+    set_error(tiles, beyond_capacity(dims.size(), count));
+  } else {
+    tiles->dims.resize(dims.size());
+    tiles->digits.resize(count);
+    for (int dim = 0; dim < dims.size(); ++dim) tiles->dims[dim] = dims[dim];
+    for (int slot = 0; slot < count; ++slot) tiles->digits[slot] = digits[slot];
   }
-  for (const int size : dims) tiles.dims.push_back(size);
-  for (const digit axis : digits) tiles.digits.push_back(axis);
   return tiles;
 }
 
@@ -147,9 +155,13 @@ constexpr result<std::optional<basic_iota_tiles<MaxRank, MaxDigits>>> transposed
   }
   inline_vector<digit, MaxRank> order;
   detail::append_transpose(order, tiles.dims, permutation);
-  iota moved;
-  if (!detail::append_composition(moved.digits, tiles.digits, order, MaxDigits)) return std::optional<iota>();
-  for (const int dim : permutation) moved.dims.push_back(tiles.dims[dim]);
+  small_vector<digit, MaxDigits> digits;
+  if (!detail::append_composition(digits, tiles.digits, order) || digits.size() > MaxDigits)
+    return std::optional<iota>();
+  iota moved = tiles;
+  for (int dim = 0; dim < permutation.size(); ++dim) moved.dims[dim] = tiles.dims[permutation[dim]];
+  moved.digits.resize(digits.size());
+  for (int slot = 0; slot < digits.size(); ++slot) moved.digits[slot] = digits[slot];
   return moved;
 }
 

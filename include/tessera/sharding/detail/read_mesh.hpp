@@ -1,7 +1,6 @@
 // Reads meshes and their axes. XLA quotes names with ' and Shardy with ", and they agree on the rest.
 #pragma once
 
-#include <optional>
 #include <utility>
 #include <vector>
 
@@ -30,27 +29,33 @@ constexpr bool take_next_field(scanner& in, std::string_view keyword) noexcept {
   return true;
 }
 
-/// `order` lacks its dims, which are filled in.
-constexpr result<mesh> assemble_mesh(std::vector<mesh_axis> axes, std::optional<tiles_spelling>& order) {
-  if (!order) return mesh::make(std::move(axes));
-  order->dims = {order->devices.empty() ? count_or_zero(order->reshape) : order->devices.size()};
-  TESSERA_TRY_ASSIGN(tile_assignment devices, assemble(*order));
-  return mesh::make(std::move(axes), std::move(devices));
+struct mesh_spelling {
+  std::vector<mesh_axis> axes;
+  tiles_spelling order;  // Without dims.
+  bool has_order = false;
+};
+
+constexpr result<mesh> assemble(mesh_spelling&& spelling) {
+  if (!spelling.has_order) return mesh::make(std::move(spelling.axes));
+  tiles_spelling& order = spelling.order;
+  order.dims = {order.devices.empty() ? count_or_zero(order.reshape) : order.devices.size()};
+  TESSERA_TRY_ASSIGN(const tile_assignment devices, assemble(order));
+  return mesh::make(std::move(spelling.axes), devices);
 }
 
 /// Reads what follows XLA's word `mesh`, as in `['x'=2,'y'=4], device_ids=([4,2]T(1,0))`.
 constexpr result<mesh> read_mesh(scanner& in) {
   const std::size_t start = in.offset();
-  std::vector<mesh_axis> axes;
-  std::optional<tiles_spelling> order;
-  TESSERA_TRY(read_mesh_axes(in, '\'', axes));
-  if (take_next_field(in, "device_ids")) {
+  mesh_spelling spelling;
+  TESSERA_TRY(read_mesh_axes(in, '\'', spelling.axes));
+  spelling.has_order = take_next_field(in, "device_ids");
+  if (spelling.has_order) {
     TESSERA_TRY(in.expect('='));
     TESSERA_TRY(in.expect('('));
-    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, order.emplace()) : read_listed_order(in, order.emplace()));
+    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, spelling.order) : read_listed_order(in, spelling.order));
     TESSERA_TRY(in.expect(')'));
   }
-  result<mesh> grid = assemble_mesh(std::move(axes), order);
+  result<mesh> grid = assemble(std::move(spelling));
   locate(grid, in, start);
   return grid;
 }

@@ -17,7 +17,7 @@
 namespace tessera::detail {
 
 using int_list = small_vector<int, 8>;
-using digit_list = small_vector<digit, 6>;
+using digit_list = small_vector<digit, 8>;
 
 /// The product of `sizes`, or 0 unless all are positive and it fits in an int.
 [[nodiscard]] constexpr int count_or_zero(int_span sizes) noexcept {
@@ -108,19 +108,15 @@ class digit_cutter {
 };
 
 /// Appends the digits of p -> device_with_index(outer, device_with_index(inner, p)). False if the two lists cannot
-/// be cut alike, or `digits` would get more than `capacity`.
+/// be cut alike.
 template <class Digits>
-constexpr bool append_composition(Digits& digits, axis_span outer, axis_span inner, int capacity = max_digits) {
+constexpr bool append_composition(Digits& digits, axis_span outer, axis_span inner) {
   const digit_cutter cutter(outer);
-  bool fits = true;
-  const auto take = [&](digit piece) {
-    fits = fits && (digits.size() < capacity || digits.back().stride == piece.span());
-    if (fits) append_axis(digits, piece);
-  };
+  const auto take = [&](digit piece) { append_axis(digits, piece); };
   for (const digit part : inner) {
     if (!cutter.cut(part, take)) return false;
   }
-  return fits;
+  return true;
 }
 
 /// Calls visit(position, device) in order of position, until it returns false. It divides nothing.

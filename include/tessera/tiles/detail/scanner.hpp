@@ -165,7 +165,7 @@ class scanner {
 /// Gives an error without a place the text from `start` on.
 template <class T>
 constexpr void locate(result<T>& outcome, const scanner& in, std::size_t start) {
-  if (!outcome) outcome = std::move(outcome).error().or_at(in.since(start));
+  if (!outcome) set_error(outcome, std::move(outcome).error().or_at(in.since(start)));
 }
 
 /// Applies `read` to a text that must hold nothing else.
@@ -176,7 +176,7 @@ constexpr auto read_whole(std::string_view source, Read read) {
   auto outcome = read(in);
   locate(outcome, in, start);
   if (outcome) {
-    if (auto ended = in.expect_end(); !ended) outcome = std::move(ended).error();
+    if (auto ended = in.expect_end(); !ended) set_error(outcome, std::move(ended).error());
   }
   return outcome;
 }
