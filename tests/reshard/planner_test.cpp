@@ -86,6 +86,16 @@ std::int64_t lower_bound(const reshard_case& problem, int element_bytes) {
   return most;
 }
 
+/// Whether each dimension only gains minor digits or only loses some.
+bool has_only_prefixes(const reshard_case& problem) {
+  for (int dim = 0; dim < problem.sizes.size(); ++dim) {
+    const axis_span source = problem.from.axes(dim);
+    const axis_span target = problem.to.axes(dim);
+    if (!is_prefix(source, target) && !is_prefix(target, source)) return false;
+  }
+  return true;
+}
+
 int count_of(const reshard_plan& plan, kind wanted) {
   int count = 0;
   for (const reshard_step step : plan.steps()) count += step.kind == wanted ? 1 : 0;
@@ -149,8 +159,7 @@ TEST_CASE("every plan leaves each device with its target tile") {
     if (!same_axes(problem.from.unreduced_axes(), problem.to.unreduced_axes())) continue;
     const std::int64_t bound = lower_bound(problem, 4);
     CHECK(received >= bound);
-    if (problem.two_meshes) continue;
-    if (count_of(plan, kind::collective_permute) == 0 && count_of(plan, kind::all_to_all) < 2) CHECK(received == bound);
+    if (!problem.two_meshes && has_only_prefixes(problem)) CHECK(received == bound);
   }
 }
 
@@ -168,6 +177,12 @@ TEST_CASE("one all-to-all moves digits between several dimensions, whatever thei
   CHECK(steps_of({8, 8, 8, 8}, on({{x}, {y}}), on({{}, {}, {y}, {x}})) ==
         "all-to-all along (4:1)(2:4), splitting dim 2 by 4 and dim 3 by 2, joining dim 1 by 4 and dim 0 by 2: "
         "1792 bytes");
+}
+
+TEST_CASE("an all-to-all that makes room for another spares the permute") {
+  CHECK(steps_of({8, 8, 8}, on({{x}, {y}}), on({{}, {x}, {y}})) ==
+        "all-to-all along (4:1), splitting dim 2 by 4, joining dim 1 by 4: 192 bytes\n"
+        "all-to-all along (2:4), splitting dim 1 by 2, joining dim 0 by 2: 128 bytes");
 }
 
 TEST_CASE("a slice comes first even where its digit is minor") {

@@ -28,8 +28,8 @@ class plan_builder;
 /// A digit of a buffer's index: the middle one when dimension `dim` is viewed as [before, size, rest].
 struct buffer_digit {
   int dim = 0;
-  int before = 1;
-  int size = 1;
+  int before = 0;
+  int size = 0;
 
   friend constexpr bool operator==(buffer_digit, buffer_digit) = default;
 

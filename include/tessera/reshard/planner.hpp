@@ -6,13 +6,14 @@
 //   static_assert(plan.steps()[0].kind == reshard_step_kind::all_to_all && plan.bytes_received() == 48);
 //
 // A plan slices first, reduces, moves digits between dimensions by all-to-all, hands tiles over by
-// collective-permute, and gathers last. There is no search: at most four candidates are priced, each in time that
+// collective-permute, and gathers last. There is no search: at most five candidates are priced, each in time that
 // depends on the number of digits and not on the number of devices.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <utility>
 
+#include <tessera/reshard/detail/chained_route.hpp>
 #include <tessera/reshard/detail/direct_route.hpp>
 #include <tessera/reshard/detail/permuting_route.hpp>
 #include <tessera/reshard/detail/plan_builder.hpp>
@@ -58,13 +59,18 @@ constexpr void choose_plan(const reshard_problem& problem, reshard_plan& plan) {
   if (!direct.is_blocked()) {
     follow(direct, problem, plan);
     try_parking(direct, problem, plan);
-  } else if (!collectives.collective_permute) {
-    follow(direct, problem, plan);
-  } else {
+    return;
+  }
+  if (collectives.collective_permute) {
     const permuting_route permuting(problem);
     follow(permuting, problem, plan);
     try_parking(permuting, problem, plan);
     if (!collectives.all_to_all) follow_if_better(direct, problem, plan);
+  } else {
+    follow(direct, problem, plan);
+  }
+  if (const std::optional<placement> stop = chained_route::find_stop(problem)) {
+    follow_if_better(chained_route(problem, *stop), problem, plan);
   }
 }
 
@@ -87,6 +93,8 @@ constexpr result<reshard_plan> solve(const reshard_problem& problem) {
 /// Tiles that are uneven, and padded differently on the two sides, are `unsupported`.
 ///
 /// Law: with all collectives available, peak_bytes() is that of the larger of the source and the target tile.
+/// Law: on one mesh, with all collectives and nothing to reduce, if in each dimension one side's axes are a prefix of
+/// the other's, then bytes_received() is the least that any plan could have.
 [[nodiscard]] constexpr result<reshard_plan> plan_reshard(const extents& sizes, int element_bytes,
                                                           const placement& from, const placement& to,
                                                           const reshard_options& options = {}) {

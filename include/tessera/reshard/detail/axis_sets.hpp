@@ -4,9 +4,12 @@
 
 #include <tessera/sharding/axes.hpp>
 #include <tessera/support/checked.hpp>
-#include <tessera/support/macros.hpp>
+#include <tessera/support/small_vector.hpp>
 
 namespace tessera::detail {
+
+/// For lists that are made often and are mostly short: clearing an axis_list costs more than filling it.
+using short_axis_list = small_vector<digit, 8>;
 
 /// Whether the two cover a common stride.
 [[nodiscard]] constexpr bool overlap(digit a, digit b) noexcept { return a.stride < b.span() && b.stride < a.span(); }
@@ -24,6 +27,12 @@ namespace tessera::detail {
          nested(a.span(), b.stride);
 }
 
+/// Whether the tiles of one list lie within those of the other.
+[[nodiscard]] constexpr bool either_is_prefix(axis_span a, axis_span b) noexcept {
+  const int shared = common_prefix_count(a, b);
+  return shared == index_count(a) || shared == index_count(b);
+}
+
 /// Requires: overlap(a, b) and on_one_mesh(a, b).
 [[nodiscard]] constexpr digit shared_part(digit a, digit b) noexcept {
   const int stride = a.stride > b.stride ? a.stride : b.stride;
@@ -32,7 +41,8 @@ namespace tessera::detail {
 
 /// Takes whatever `unwanted` covers out of `axes`.
 /// Requires: it is on one mesh with those that it overlaps.
-constexpr void remove_axis(axis_list& axes, digit unwanted) noexcept {
+template <class Axes>
+constexpr void remove_axis(Axes& axes, digit unwanted) {
   for (int slot = axes.size() - 1; slot >= 0; --slot) {
     const digit axis = axes[slot];
     if (!overlap(axis, unwanted)) continue;
@@ -45,8 +55,8 @@ constexpr void remove_axis(axis_list& axes, digit unwanted) noexcept {
 
 /// Takes digits with `count` indices in all out of `pool`, the earliest that serve, and hands each to `use`.
 /// Requires: count divides index_count(pool).
-template <class Use>
-constexpr void draw_axes(axis_list& pool, int count, Use use) {
+template <class Axes, class Use>
+constexpr void draw_axes(Axes& pool, int count, Use use) {
   for (int slot = 0; count > 1;) {
     const digit axis = pool[slot];
     const int size = gcd(axis.size, count);

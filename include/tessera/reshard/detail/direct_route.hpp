@@ -15,6 +15,8 @@
 // buffer outgrows both tiles; permuting_route.hpp avoids that.
 #pragma once
 
+#include <cstdint>
+
 #include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/reshard/detail/parking.hpp>
 #include <tessera/reshard/detail/plan_builder.hpp>
@@ -60,7 +62,7 @@ class direct_route {
       for (const pairing& each : pairings_) remove_axis(pool, each.axis);
       if (pool.empty()) return false;
     }
-    const axis_list unreduced = unclaimed_;
+    const short_axis_list unreduced = unclaimed_;
     for (const digit axis : unreduced) pool.push_back(axis);
 
     extents room = problem.source_tile;
@@ -87,13 +89,22 @@ class direct_route {
   }
 
  private:
-  enum class moment { start, slice, reduce_scatter, slice_reduced, all_to_all, all_gather, slice_gathered, end };
+  enum class moment : std::uint8_t {
+    start,
+    slice,
+    reduce_scatter,
+    slice_reduced,
+    all_to_all,
+    all_gather,
+    slice_gathered,
+    end
+  };
 
   /// A device digit that splits the array from one moment until another.
   struct pairing {
     digit axis;
     int dim = 0;
-    int before = 1;  // Tiles between the shared prefix and this digit.
+    int before = 0;  // Tiles between the shared prefix and this digit.
     moment made{};
     moment undone{};
 
@@ -101,8 +112,7 @@ class direct_route {
     [[nodiscard]] constexpr bool is_unmatched_target() const noexcept { return made == moment::slice; }
   };
 
-  using axis_buffer = small_vector<digit, 12>;
-  using piece_buffer = small_vector<buffer_digit, 8>;
+  using piece_buffer = small_vector<buffer_digit, 6>;
 
   [[nodiscard]] static constexpr bool any_covers(axis_span axes, digit part) noexcept {
     for (const digit axis : axes) {
@@ -122,9 +132,10 @@ class direct_route {
     if (same_axes(source, target)) return;
     const int shared = common_prefix_count(source, target);
     const bool blocked = index_count(source) != shared;
-    add_suffix(source, shared, {.dim = dim, .made = moment::start, .undone = moment::all_gather});
-    add_suffix(target, shared,
-               {.dim = dim, .made = blocked ? moment::slice_gathered : moment::slice, .undone = moment::end});
+    add_suffix(source, shared, {.dim = dim, .before = 1, .made = moment::start, .undone = moment::all_gather});
+    add_suffix(
+        target, shared,
+        {.dim = dim, .before = 1, .made = blocked ? moment::slice_gathered : moment::slice, .undone = moment::end});
   }
 
   constexpr void add_suffix(axis_span axes, int skipped, pairing next) {
@@ -185,8 +196,8 @@ class direct_route {
     }
   }
 
-  [[nodiscard]] constexpr axis_buffer axes_made_at(moment when) const {
-    axis_buffer axes;
+  [[nodiscard]] constexpr short_axis_list axes_made_at(moment when) const {
+    short_axis_list axes;
     for (const pairing& each : pairings_) {
       if (each.made == when) axes.push_back(each.axis);
     }
@@ -200,7 +211,7 @@ class direct_route {
   }
 
   constexpr void park_axis(int dim, digit axis, moment when) {
-    pairing parked{.axis = axis, .dim = dim, .made = when, .undone = moment::all_gather};
+    pairing parked{.axis = axis, .dim = dim, .before = 1, .made = when, .undone = moment::all_gather};
     int slot = 0;
     for (; slot < pairings_.size() && pairings_[slot].dim <= dim; ++slot) {
       if (pairings_[slot].dim == dim) parked.before *= pairings_[slot].axis.size;
@@ -228,7 +239,7 @@ class direct_route {
 
   constexpr void add_step(plan_builder& builder, moment now, reshard_step_kind kind) const {
     if (!happens(now)) return;
-    axis_buffer axes;
+    short_axis_list axes;
     piece_buffer split;
     piece_buffer joined;
     for (const pairing& each : pairings_) {
@@ -242,8 +253,8 @@ class direct_route {
 
   small_vector<pairing, 16> pairings_;  // By dimension; within one, the source's and then the target's, major first.
   axis_span to_reduce_;
-  axis_list unclaimed_;  // Those of to_reduce_ that never split the array.
-  moment reducing_;      // When an unreduced digit starts to split the array.
+  short_axis_list unclaimed_;  // Those of to_reduce_ that never split the array.
+  moment reducing_;            // When an unreduced digit starts to split the array.
 };
 
 }  // namespace tessera::detail

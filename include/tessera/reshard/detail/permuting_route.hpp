@@ -23,10 +23,7 @@ namespace tessera::detail {
 class permuting_route {
  public:
   constexpr explicit permuting_route(const reshard_problem& problem)
-      : problem_(problem), frame_(problem.to.device_count()) {
-    for (const digit axis : problem.to.manual_axes()) frame_.add_manual(axis);
-    for (const digit axis : problem.to.unreduced_axes()) frame_.add_unreduced(axis);
-
+      : problem_(problem), frame_(problem.untouched_axes()) {
     const tile_counts source = counts_of(problem.from);
     const tile_counts target = counts_of(problem.to);
     const auto source_tiles = static_cast<int>(product(source));
@@ -62,6 +59,10 @@ class permuting_route {
   }
 
   constexpr void add_steps(plan_builder& builder) const {
+    if (problem_.to_reduce.empty() && first_ == counts_of(problem_.from) && last_ == counts_of(problem_.to)) {
+      exchange(builder, problem_.from, problem_.to);
+      return;
+    }
     const placement first = *recounted(problem_.from, first_, problem_.to_reduce);
     const placement last = *recounted(problem_.to, last_);
     direct(problem_.from, first, problem_.to_reduce).add_steps(builder);
@@ -117,7 +118,8 @@ class permuting_route {
   /// dimension shrinks, as (3:1)(2:3) cannot after 2 tiles.
   /// Requires: each count divides that of `base`, or is a multiple of it.
   [[nodiscard]] constexpr std::optional<placement> recounted(const placement& base, const tile_counts& counts,
-                                                             axis_list pool = {}) const {
+                                                             axis_span first_choice = {}) const {
+    short_axis_list pool(first_choice);
     std::optional<placement> result = frame_;
     tile_counts missing = counts;
     for (int dim = 0; dim < base.min_rank(); ++dim) {
@@ -151,9 +153,13 @@ class permuting_route {
       permute(builder, from, to);
       return;
     }
-    if (const direct_route whole = direct(from, to); !whole.is_blocked()) {
-      whole.add_steps(builder);
-      return;
+    bool prefixes = true;
+    for (int dim = 0; prefixes && dim < rank(); ++dim) prefixes = either_is_prefix(from.axes(dim), to.axes(dim));
+    if (prefixes) {
+      if (const direct_route whole = direct(from, to); !whole.is_blocked()) {
+        whole.add_steps(builder);
+        return;
+      }
     }
     const tile_counts next = hop(source, target);
     if (const std::optional<placement> ahead = recounted(from, next)) {
@@ -174,8 +180,8 @@ class permuting_route {
   /// Requires: the same tile counts.
   static constexpr void permute(plan_builder& builder, const placement& from, const placement& to) {
     if (from == to) return;
-    axis_list senders;
-    axis_list receivers;
+    short_axis_list senders;
+    short_axis_list receivers;
     for (const digit axis : from.used_axes()) append_axis(senders, axis);
     for (const digit axis : to.used_axes()) append_axis(receivers, axis);
     if (index_count(senders) != from.device_count()) append_replicas(senders, from, receivers, to);
@@ -183,7 +189,7 @@ class permuting_route {
   }
 
   /// Digits that replicate on both sides take the same place in both lists, so that no data crosses them.
-  static constexpr void append_replicas(axis_list& senders, const placement& from, axis_list& receivers,
+  static constexpr void append_replicas(short_axis_list& senders, const placement& from, short_axis_list& receivers,
                                         const placement& to) {
     const axis_list source_replicas = from.replicated_axes();
     const axis_list target_replicas = to.replicated_axes();
@@ -204,7 +210,7 @@ class permuting_route {
   }
 
   const reshard_problem& problem_;
-  placement frame_;    // The digits that no step touches: manual, and unreduced on both sides.
+  placement frame_;
   tile_counts first_;  // After the slices and reductions.
   tile_counts last_;   // Before the all-gather.
   int spare_ = 1;      // Copies of each tile in between, which parking can use.

@@ -22,7 +22,7 @@ struct reshard_problem {
   extents target_tile;
   std::int64_t source_bytes = 0;
   std::int64_t target_bytes = 0;
-  axis_list to_reduce;  ///< Unreduced in `from` and not in `to`.
+  short_axis_list to_reduce;  ///< Unreduced in `from` and not in `to`.
 
   /// Fills in all but the first three members.
   constexpr result<void> measure(const extents& sizes, int element_bytes) {
@@ -30,6 +30,14 @@ struct reshard_problem {
     TESSERA_TRY(check_prices());
     TESSERA_TRY(find_axes_to_reduce());
     return measure_tiles(sizes, element_bytes);
+  }
+
+  /// The digits that no step touches, manual or unreduced on both sides, as a placement that splits nothing.
+  [[nodiscard]] constexpr placement untouched_axes() const noexcept {
+    placement frame(to.device_count());
+    for (const digit axis : to.manual_axes()) frame.add_manual(axis);
+    for (const digit axis : to.unreduced_axes()) frame.add_unreduced(axis);
+    return frame;
   }
 
  private:
