@@ -44,10 +44,7 @@ struct raw_attribute {
   std::string_view value;
 };
 
-struct signature {
-  std::vector<shape> parameters;
-  shape result;
-};
+using tessera::signature;
 
 struct module_header {
   std::string name = "module";
@@ -218,6 +215,10 @@ class module {
   std::vector<raw_attribute> raw_attributes_;
   computation_id entry_{};
 };
+
+/// The shapes of a computation's parameters and root.
+/// Requires: the computation is not empty.
+[[nodiscard]] signature signature_of(const module& program, computation_id id);
 
 /// The text of the attribute with this name.
 [[nodiscard]] inline std::optional<std::string_view> find_attribute(std::span<const raw_attribute> attributes,

@@ -9,6 +9,7 @@
 
 #include <tessera/ir/element_type.hpp>
 #include <tessera/support/extents.hpp>
+#include <tessera/support/result.hpp>
 #include <tessera/support/text.hpp>
 
 namespace tessera {
@@ -23,6 +24,9 @@ struct layout {
 
 /// Tuples nest no deeper than this, so that walks over a shape may recurse.
 inline constexpr int max_tuple_depth = 128;
+
+/// Arrays have no more dimensions than this, so that a set of them fits in one word.
+inline constexpr int max_rank = 64;
 
 struct shape {
   element_type type = element_type::tuple;
@@ -44,6 +48,12 @@ struct shape {
   friend bool operator==(const shape&, const shape&) = default;
 };
 
+/// What a computation takes and returns.
+struct signature {
+  std::vector<shape> parameters;
+  shape result;
+};
+
 [[nodiscard]] inline shape array_shape(element_type type, extents sizes = {}) {
   return {.type = type, .sizes = std::move(sizes)};
 }
@@ -57,7 +67,12 @@ struct shape {
 [[nodiscard]] std::vector<const shape*> leaves(const shape& whole);
 [[nodiscard]] int leaf_count(const shape& whole) noexcept;
 
+/// Checks that sizes are not negative, that the bytes can be counted in 64 bits, that the layout is a permutation
+/// and that the limits above hold.
+result<void> check_valid(const shape& value);
+
 /// Prints HLO text.
 void append_to(text& out, const shape& value);
+void append_to(text& out, const signature& value);
 
 }  // namespace tessera

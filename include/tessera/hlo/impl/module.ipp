@@ -73,4 +73,11 @@ instruction_spec module::spec_of(instruction_id id) const noexcept {
           .sharding_place = sharding_place_of(id)};
 }
 
+signature signature_of(const module& program, computation_id id) {
+  signature found{.result = program.shape_of(program.root(id))};
+  found.parameters.reserve(program.parameters(id).size());
+  for (const instruction_id parameter : program.parameters(id)) found.parameters.push_back(program.shape_of(parameter));
+  return found;
+}
+
 }  // namespace tessera::hlo

@@ -1,0 +1,12 @@
+// The reference IR: XLA's HLO with a builder, a parser, a printer and a verifier.
+#pragma once
+
+#include <tessera/hlo/builder.hpp>
+#include <tessera/hlo/call_order.hpp>
+#include <tessera/hlo/combiner.hpp>
+#include <tessera/hlo/frontend_attributes.hpp>
+#include <tessera/hlo/module.hpp>
+#include <tessera/hlo/parse.hpp>
+#include <tessera/hlo/print.hpp>
+#include <tessera/hlo/verify.hpp>
+#include <tessera/hlo/views.hpp>

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <tessera/hlo/module.hpp>
+#include <tessera/support/result.hpp>
+
+namespace tessera::hlo::detail {
+
+/// Checks an instruction's groups or pairs, if it has any.
+/// Requires: its shape has been checked.
+result<void> verify_collective(const module& program, instruction_id id);
+
+}  // namespace tessera::hlo::detail

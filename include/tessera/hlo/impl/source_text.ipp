@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include <tessera/hlo/detail/syntax.hpp>
+
+namespace tessera::hlo::detail {
+namespace source_text {
+
+constexpr std::size_t npos = std::string_view::npos;
+
+/// Names the formats that are often mistaken for HLO text.
+inline result<void> check_format(std::string_view source) {
+  const auto other_format = [](std::string_view what, std::string_view way_out) {
+    return invalid_input("this is ", what, ", not HLO text").with_note(way_out);
+  };
+  constexpr std::string_view from_jax = R"(from JAX, print jax.jit(f).lower(*args).as_text(dialect="hlo"))";
+  if (source.starts_with("\xFF\xFE") || source.starts_with("\xFE\xFF"))
+    return other_format("UTF-16", "save it as UTF-8");
+  for (const std::string_view magic : {"\x1F\x8B", "\xFD\x37zXZ", "\x28\xB5\x2F\xFD", "PK\x03\x04"}) {
+    if (source.starts_with(magic)) return other_format("a compressed file", "unpack it first");
+  }
+  if (source.starts_with("ML\xEFR")) return other_format("MLIR bytecode", from_jax);
+  const std::string_view opening = source.substr(0, 4096);
+  if (opening.find('\0') != npos) return other_format("binary data, perhaps a serialized proto", from_jax);
+  for (const std::string_view mlir : {"module @", "module attributes ", "module {\n  func.", "func.func ", "#loc"}) {
+    if (opening.starts_with(mlir)) return other_format("MLIR, such as StableHLO", from_jax);
+  }
+  return {};
+}
+
+/// Where the next `//` outside strings and block comments is.
+inline std::size_t find_line_comment(std::string_view source, std::size_t next) {
+  if (source.find("//", next) == npos) return npos;
+  while (next < source.size()) {
+    if (source[next] == '"') {
+      next = end_of_string(source, next);
+    } else if (source[next++] == '/' && next < source.size()) {
+      if (source[next] == '/') return next - 1;
+      if (source[next] != '*') continue;
+      next = source.find("*/", next + 1);
+      if (next != npos) next += 2;
+    }
+  }
+  return npos;
+}
+
+}  // namespace source_text
+
+result<std::string_view> clean_source(std::string_view source, std::string& storage) {
+  using namespace source_text;
+  if (source.size() > std::numeric_limits<std::int32_t>::max()) return unsupported("the text is longer than 2 GiB");
+  TESSERA_TRY(check_format(source));
+  const auto blank = [&](std::size_t start, std::size_t end) {
+    if (storage.empty()) source = storage = source;
+    std::fill(storage.data() + start, storage.data() + end, ' ');
+  };
+  if (source.starts_with("\xEF\xBB\xBF")) blank(0, 3);
+
+  // A log line may come first, but the word in a leading comment is no header.
+  std::size_t start = reader(source).offset();
+  while (source.substr(start).starts_with("//")) {
+    blank(start, std::min(source.find('\n', start), source.size()));
+    start += reader(source.substr(start)).offset();
+  }
+  if (const std::size_t header = source.find("HloModule ", start); header != npos && header > start) {
+    const std::size_t line = source.rfind('\n', header);
+    if (line == header - 1 || source.substr(start, header - start).find('{') == npos) blank(0, header);
+  }
+
+  for (std::size_t comment = find_line_comment(source, 0); comment != npos;) {
+    const std::size_t end = std::min(source.find('\n', comment), source.size());
+    blank(comment, end);
+    comment = find_line_comment(source, end);
+  }
+  return source;
+}
+
+}  // namespace tessera::hlo::detail
