@@ -1,4 +1,5 @@
 #include <type_traits>
+#include <vector>
 
 #include <tessera/tiles.hpp>
 
@@ -37,6 +38,22 @@ TEST_CASE("an iota prints in XLA's canonical form, and a list as a list") {
   };
   for (const auto& [given, printed] : cases) CHECK(concat(unwrap(parse_tile_assignment(given))) == printed);
   CHECK(concat(unwrap(parse_iota_tiles("[2,2]0,2,1,3"))) == "[2,2]<=[2,2]T(1,0)");
+}
+
+TEST_CASE("long lists and high ranks print and parse") {
+  std::vector<int> devices;
+  std::vector<int> axes;
+  for (int index = 0; index < 130; ++index) {
+    devices.push_back(index % 2 == 0 ? 2147483647 - index : index);
+    axes.push_back(129 - index);
+  }
+  std::vector<int> sizes(130, 1);
+  sizes[0] = 2;
+  sizes[129] = 3;
+  CHECK(concat(unwrap(make_iota_tiles({6}, sizes, axes))) == "[6]<=[2,3]T(1,0)");
+  axes[1] = 129;
+  CHECK(fails_with(make_iota_tiles({6}, sizes, axes), "not a permutation"));
+  CHECK(concat(unwrap(make_materialized_tiles({130}, devices))) == concat("[130]", joined(devices)));
 }
 
 TEST_CASE("bad text gets its cause and its place") {

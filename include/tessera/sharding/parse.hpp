@@ -50,9 +50,9 @@ constexpr result<sharding> read_named(scanner& in, result<mesh> grid) {
   std::vector<text> metadata;
   if (take_next_field(in, "metadata")) TESSERA_TRY(read_metadata(in, metadata));
   TESSERA_TRY(in.expect('}'));
-  TESSERA_TRY_ASSIGN(const sharding made, sharding::named(std::move(named)));
-  if (metadata.empty()) return made;
-  return made.with_metadata(std::move(metadata));
+  TESSERA_TRY_ASSIGN(sharding made, sharding::named(std::move(named)));
+  if (!metadata.empty()) made = made.with_metadata(std::move(metadata));
+  return made;
 }
 
 /// Reads a sharding that is neither named nor a tuple. XLA takes its fields in any order.

@@ -49,6 +49,23 @@ struct sharding_body {
 }  // namespace detail
 
 class sharding {
+  using body = detail::sharding_body<sharding>;
+
+  // Before its callers, or clang cannot evaluate them at compile time.
+  template <class Change>
+  [[nodiscard]] constexpr sharding changed(Change change) const {
+    body contents;
+    if (body_) contents = *body_;
+    change(contents);
+    sharding made;
+    // Plain replication never has a body, so that it has one value.
+    if (contents.where.kind != sharding_kind::replicated || contents.names || contents.group ||
+        !contents.metadata.empty()) {
+      made.set_body(std::move(contents));
+    }
+    return made;
+  }
+
  public:
   /// Replicated.
   constexpr sharding() noexcept = default;
@@ -221,8 +238,6 @@ class sharding {
   }
 
  private:
-  using body = detail::sharding_body<sharding>;
-
   [[nodiscard]] static constexpr sharding of_kind(sharding_kind kind) {
     return sharding(detail::distribution{.kind = kind});
   }
@@ -239,20 +254,6 @@ class sharding {
     for (const sharding& element : contents.elements) seed = detail::hash_mix(seed, element.hash());
     contents.hash = seed;
     body_ = detail::shared<body>(std::move(contents));
-  }
-
-  template <class Change>
-  [[nodiscard]] constexpr sharding changed(Change change) const {
-    body contents;
-    if (body_) contents = *body_;
-    change(contents);
-    sharding made;
-    // Plain replication never has a body, so that it has one value.
-    if (contents.where.kind != sharding_kind::replicated || contents.names || contents.group ||
-        !contents.metadata.empty()) {
-      made.set_body(std::move(contents));
-    }
-    return made;
   }
 
   constexpr void append_elements(text& out) const {

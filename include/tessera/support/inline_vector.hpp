@@ -25,6 +25,13 @@ struct inline_vector {
     for (const T& value : values) push_back(value);
   }
 
+#ifdef __NVCC__
+  // nvcc hands a template argument to the host compiler as a list of its members.
+  TESSERA_HOST_DEVICE constexpr inline_vector(int count, const T (&slots)[Capacity]) noexcept {
+    for (int slot = 0; slot < count; ++slot) push_back(slots[slot]);
+  }
+#endif
+
   [[nodiscard]] TESSERA_HOST_DEVICE static constexpr int capacity() noexcept { return Capacity; }
   [[nodiscard]] TESSERA_HOST_DEVICE constexpr int size() const noexcept { return count_; }
   [[nodiscard]] TESSERA_HOST_DEVICE constexpr bool empty() const noexcept { return count_ == 0; }

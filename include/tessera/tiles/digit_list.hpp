@@ -31,6 +31,9 @@ using axis_list = inline_vector<digit, max_digits>;
 /// The device that has `index` along `axes`, and 0 in every other digit.
 /// Requires: 0 <= index < index_count(axes).
 /// Law: index_along(axes, device_with_index(axes, i)) == i.
+#ifdef __NVCC__
+#pragma nv_exec_check_disable  // Host code may pass host-only ranges.
+#endif
 template <class Axes>
 [[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_with_index(const Axes& axes, int index) noexcept {
   if (axes.empty()) return 0;

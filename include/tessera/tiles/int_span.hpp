@@ -16,6 +16,9 @@ class int_span {
     data_ = values.begin();  // As a member initializer, g++ warns that it does not extend the list's life.
   }
 
+#ifdef __NVCC__
+#pragma nv_exec_check_disable  // Host code may pass host-only ranges.
+#endif
   template <class Range>
     requires requires(const Range& range, const int* data) {
       data = range.data();

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include <tessera/support/inline_vector.hpp>
@@ -23,6 +24,9 @@ namespace tessera {
 /// type's must be: make values with make_iota_tiles or a literal.
 template <int MaxRank, int MaxDigits>
 struct basic_iota_tiles {
+  static constexpr int rank_capacity = MaxRank;
+  static constexpr int digit_capacity = MaxDigits;
+
   inline_vector<int, MaxRank> dims;
   inline_vector<digit, MaxDigits> digits;
 
@@ -83,7 +87,7 @@ template <int MaxRank, int MaxDigits>
 
 template <int MaxRank, int MaxDigits>
 constexpr void append_to(text& out, const basic_iota_tiles<MaxRank, MaxDigits>& tiles) {
-  out << '[' << joined(tiles.dims) << "]<=";
+  detail::append_numbers(out, "[", tiles.dims, "]<=");
   detail::append_iota_order(out, tiles.digits);
 }
 
@@ -94,19 +98,32 @@ namespace detail {
       .with_note("tile_assignment holds any iota, and basic_iota_tiles takes other capacities");
 }
 
+template <class T, int Capacity, class Range>
+constexpr void assign(inline_vector<T, Capacity>& values, const Range& source) noexcept {
+  values.resize(static_cast<int>(source.size()));
+  T* next = values.data();
+  for (const T value : source) *next++ = value;
+}
+
+// Not const, so that g++ copies it instead of clearing a new value with `rep stos`, which is slow to start.
+template <class Iota>
+inline constinit Iota blank_iota{};
+
+template <class Iota, class Fill>
+constexpr result<Iota> build_iota(int_span dims, Fill fill_digits) {
+  const auto fill = [&](Iota& tiles) {
+    assign(tiles.dims, dims);
+    fill_digits(tiles.digits);
+  };
+  if (std::is_constant_evaluated()) return build_in_place<Iota>(std::in_place, fill);
+  return build_in_place<Iota>(blank_iota<Iota>, fill);
+}
+
 template <class Iota>
 constexpr result<Iota> fit_iota(int_span dims, axis_span digits) {
-  result<Iota> tiles(std::in_place);
   const int count = static_cast<int>(digits.size());
-  if (dims.size() > tiles->dims.capacity() || count > tiles->digits.capacity()) {
-    set_error(tiles, beyond_capacity(dims.size(), count));
-  } else {
-    tiles->dims.resize(dims.size());
-    tiles->digits.resize(count);
-    for (int dim = 0; dim < dims.size(); ++dim) tiles->dims[dim] = dims[dim];
-    for (int slot = 0; slot < count; ++slot) tiles->digits[slot] = digits[slot];
-  }
-  return tiles;
+  if (dims.size() > Iota::rank_capacity || count > Iota::digit_capacity) return beyond_capacity(dims.size(), count);
+  return build_iota<Iota>(dims, [&](auto& own) { assign(own, digits); });
 }
 
 }  // namespace detail
@@ -115,8 +132,13 @@ constexpr result<Iota> fit_iota(int_span dims, axis_span digits) {
 /// axis i is the old axis permutation[i], and viewed with the shape `dims`.
 template <class Iota = iota_tiles>
 constexpr result<Iota> make_iota_tiles(int_span dims, int_span reshape, int_span permutation) {
-  small_vector<digit, Iota{}.digits.capacity()> digits;
-  TESSERA_TRY(detail::append_iota(digits, dims, reshape, permutation));
+  if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
+  if (dims.size() <= Iota::rank_capacity && reshape.size() <= Iota::digit_capacity) {
+    return detail::build_iota<Iota>(dims,
+                                    [&](auto& digits) { detail::append_transpose(digits, reshape, permutation); });
+  }
+  axis_list digits;  // They may yet fit, once they are merged.
+  detail::append_transpose(digits, reshape, permutation);
   return detail::fit_iota<Iota>(dims, digits);
 }
 
@@ -140,8 +162,10 @@ constexpr result<Iota> to_iota_tiles(const Tiles& tiles) {
 template <int MaxRank, int MaxDigits>
 constexpr result<basic_iota_tiles<MaxRank, MaxDigits>> reshaped(const basic_iota_tiles<MaxRank, MaxDigits>& tiles,
                                                                 int_span dims) {
-  TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
-  return detail::fit_iota<basic_iota_tiles<MaxRank, MaxDigits>>(dims, tiles.digits);
+  using iota = basic_iota_tiles<MaxRank, MaxDigits>;
+  if (detail::count_or_zero(dims) != device_count(tiles)) return detail::bad_tile_count(dims, device_count(tiles));
+  if (dims.size() > MaxRank) return detail::beyond_capacity(dims.size(), tiles.digits.size());
+  return detail::build_in_place<iota>(tiles, [&](iota& copy) { detail::assign(copy.dims, dims); });
 }
 
 /// The grid whose dimension i is the old dimension permutation[i]. It is empty if this type cannot spell that; the
@@ -153,16 +177,13 @@ constexpr result<std::optional<basic_iota_tiles<MaxRank, MaxDigits>>> transposed
   if (!detail::is_permutation(permutation, tiles.dims.size())) {
     return detail::bad_permutation(permutation, tiles.dims.size());
   }
-  inline_vector<digit, MaxRank> order;
-  detail::append_transpose(order, tiles.dims, permutation);
-  small_vector<digit, MaxDigits> digits;
-  if (!detail::append_composition(digits, tiles.digits, order) || digits.size() > MaxDigits)
-    return std::optional<iota>();
-  iota moved = tiles;
-  for (int dim = 0; dim < permutation.size(); ++dim) moved.dims[dim] = tiles.dims[permutation[dim]];
-  moved.digits.resize(digits.size());
-  for (int slot = 0; slot < digits.size(); ++slot) moved.digits[slot] = digits[slot];
-  return moved;
+  return detail::build_in_place<std::optional<iota>>(tiles, [&](std::optional<iota>& moved) {
+    for (int dim = 0; dim < permutation.size(); ++dim) moved->dims[dim] = tiles.dims[permutation[dim]];
+    inline_vector<digit, MaxRank> order;
+    detail::append_transpose(order, tiles.dims, permutation);
+    moved->digits.clear();
+    if (!detail::append_composition(moved->digits, tiles.digits, order, MaxDigits)) moved.reset();
+  });
 }
 
 }  // namespace tessera

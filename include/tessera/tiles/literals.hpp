@@ -26,8 +26,8 @@ struct literal_text {
 inline void malformed_literal(const char* /*reason*/) noexcept {}
 
 struct literal_capacity {
-  int rank = iota_tiles{}.dims.capacity();
-  int digits = iota_tiles{}.digits.capacity();
+  int rank = iota_tiles::rank_capacity;
+  int digits = iota_tiles::digit_capacity;
   int listed_devices = 0;
 };
 

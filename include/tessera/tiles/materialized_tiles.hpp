@@ -96,7 +96,8 @@ template <class Storage>
 
 template <class Storage>
 constexpr void append_to(text& out, const basic_materialized_tiles<Storage>& tiles) {
-  out << '[' << joined(tiles.dims_) << ']' << joined(tiles.table_->devices);
+  detail::append_numbers(out, "[", tiles.dims_, "]");
+  detail::append_numbers(out, "", tiles.devices(), "");
 }
 
 namespace detail {

@@ -4,14 +4,19 @@
 //   device_at(tiles, p)    compiles to    p / 2 + p % 2 * 4
 #pragma once
 
+#include <concepts>
 #include <optional>
 
 #include <tessera/tiles/iota_tiles.hpp>
 
 namespace tessera {
 
-template <basic_iota_tiles Tiles>
+/// `Tiles` is a basic_iota_tiles. With that in place of `auto`, nvcc fails to deduce it.
+template <auto Tiles>
 struct static_tiles {
+  static_assert(
+      requires { Tiles.digits; }, "static_tiles takes an iota; a list is a constant as it is, with array_storage");
+
   static constexpr auto value = Tiles;
 };
 
@@ -53,9 +58,11 @@ template <auto Tiles>
   return iota_digits(static_tiles<Tiles>::value);
 }
 
-template <auto Tiles>
-[[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_count(const static_tiles<Tiles>& /*tiles*/) noexcept {
-  constexpr int count = device_count(Tiles);
+/// Also for a struct derived from static_tiles, which is how nvcc takes one as a kernel's template argument.
+template <tiling Tiles>
+  requires std::derived_from<Tiles, static_tiles<Tiles::value>>
+[[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_count(const Tiles& /*tiles*/) noexcept {
+  constexpr int count = device_count(Tiles::value);
   return count;
 }
 

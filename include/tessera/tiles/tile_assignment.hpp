@@ -34,10 +34,11 @@ class tile_assignment {
 
   /// `[dims]<=[reshape]T(permutation)`, as make_iota_tiles but of any rank.
   static constexpr result<tile_assignment> iota(int_span dims, int_span reshape, int_span permutation) {
-    tile_assignment tiles;
-    TESSERA_TRY(detail::append_iota(tiles.digits_, dims, reshape, permutation));
-    tiles.dims_.append(dims);
-    return tiles;
+    if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
+    return detail::build_in_place<tile_assignment>(std::in_place, [&](tile_assignment& tiles) {
+      tiles.dims_.append(dims);
+      detail::append_transpose(tiles.digits_, reshape, permutation);
+    });
   }
 
   /// `[dims]<=[n]`.
@@ -70,11 +71,11 @@ class tile_assignment {
   friend constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims);
 
   friend constexpr void append_to(text& out, const tile_assignment& tiles) {
-    out << '[' << joined(tiles.dims_) << ']';
+    detail::append_numbers(out, "[", tiles.dims_, tiles.table_ ? "]" : "]<=");
     if (tiles.table_) {
-      out << joined(tiles.table_->devices);
+      detail::append_numbers(out, "", tiles.table_->devices, "");
     } else {
-      detail::append_iota_order(out << "<=", tiles.digits_);
+      detail::append_iota_order(out, tiles.digits_);
     }
   }
 
@@ -119,11 +120,10 @@ class tile_assignment {
 /// The same devices in the same order and form, on a grid of `dims`.
 constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims) {
   TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
-  tile_assignment regridded;
-  regridded.dims_.append(dims);
-  regridded.digits_.append(tiles.digits_);
-  regridded.table_ = tiles.table_;
-  return regridded;
+  return detail::build_in_place<tile_assignment>(tiles, [&](tile_assignment& copy) {
+    copy.dims_.clear();
+    copy.dims_.append(dims);
+  });
 }
 
 namespace detail {
@@ -148,7 +148,8 @@ constexpr result<void> check_implied_table(const tile_assignment& source) {
 /// Requires: `order` is merged, and spells each position once.
 constexpr result<tile_assignment> reordered(const tile_assignment& tiles, int_span dims, axis_span order) {
   if (order.size() <= 1) return reshaped(tiles, dims);
-  if (digit_list digits; !tiles.is_materialized() && append_composition(digits, *iota_digits(tiles), order)) {
+  digit_list digits;
+  if (!tiles.is_materialized() && append_composition(digits, *iota_digits(tiles), order)) {
     return tile_assignment::from_digits(dims, digits);
   }
   TESSERA_TRY(check_implied_table(tiles));

@@ -6,6 +6,8 @@
 
 #include <cstdint>
 #include <limits>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include <tessera/support/detail/hash.hpp>
@@ -17,7 +19,7 @@
 namespace tessera::detail {
 
 using int_list = small_vector<int, 8>;
-using digit_list = small_vector<digit, 8>;
+using digit_list = small_vector<digit, 6>;
 
 /// The product of `sizes`, or 0 unless all are positive and it fits in an int.
 [[nodiscard]] constexpr int count_or_zero(int_span sizes) noexcept {
@@ -49,11 +51,17 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
   return {};
 }
 
-[[nodiscard]] constexpr bool is_permutation(int_span permutation, int rank) {
+[[nodiscard]] constexpr bool is_permutation(int_span permutation, int rank) noexcept {
   if (permutation.size() != rank) return false;
-  small_vector<bool, 32> seen(rank, false);
-  for (const int axis : permutation) {
-    if (axis < 0 || axis >= rank || std::exchange(seen[axis], true)) return false;
+  // With as many entries as axes, it is enough that each axis occurs. They are looked for 64 at a time.
+  for (int first = 0; first < rank; first += 64) {
+    const unsigned count = rank - first < 64 ? rank - first : 64;
+    std::uint64_t missing = ~std::uint64_t{0} >> (64 - count);
+    for (const int axis : permutation) {
+      const unsigned bit = static_cast<unsigned>(axis) - static_cast<unsigned>(first);
+      if (bit < count) missing &= ~(std::uint64_t{1} << bit);
+    }
+    if (missing != 0) return false;
   }
   return true;
 }
@@ -66,9 +74,12 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
 /// Appends the digits that read a row-major array of `sizes` in the order of its transpose.
 template <class Digits>
 constexpr void append_transpose(Digits& digits, int_span sizes, int_span permutation) {
-  small_vector<int, 16> strides(sizes.size(), 1);
-  for (int axis = sizes.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * sizes[axis];
-  for (const int axis : permutation) append_axis(digits, {sizes[axis], strides[axis]});
+  for (const int axis : permutation) {
+    if (sizes[axis] == 1) continue;
+    int stride = 1;
+    for (int minor = axis + 1; minor < sizes.size(); ++minor) stride *= sizes[minor];
+    append_axis(digits, {sizes[axis], stride});
+  }
 }
 
 /// Cuts an iota's digits at given positions.
@@ -108,15 +119,19 @@ class digit_cutter {
 };
 
 /// Appends the digits of p -> device_with_index(outer, device_with_index(inner, p)). False if the two lists cannot
-/// be cut alike.
+/// be cut alike, or `digits` would get more than `capacity`.
 template <class Digits>
-constexpr bool append_composition(Digits& digits, axis_span outer, axis_span inner) {
+constexpr bool append_composition(Digits& digits, axis_span outer, axis_span inner, int capacity = max_digits) {
   const digit_cutter cutter(outer);
-  const auto take = [&](digit piece) { append_axis(digits, piece); };
+  bool fits = true;
+  const auto take = [&](digit piece) {
+    fits = fits && (digits.size() < capacity || digits.back().stride == piece.span());
+    if (fits) append_axis(digits, piece);
+  };
   for (const digit part : inner) {
     if (!cutter.cut(part, take)) return false;
   }
-  return true;
+  return fits;
 }
 
 /// Calls visit(position, device) in order of position, until it returns false. It divides nothing.
@@ -147,33 +162,62 @@ constexpr bool walk_digits(axis_span digits, Visit&& visit) {
   return seed;
 }
 
-/// Appends XLA's spelling of an iota's device order, as in `[2,4]T(1,0)`.
-constexpr void append_iota_order(text& out, axis_span digits) {
-  if (digits.size() <= 1) {
-    out << '[' << index_count(digits) << ']';
-    return;
+/// As `joined`, but it grows the text once for many numbers.
+/// Requires: no number is negative, and `open` and `close` have at most 4 characters.
+constexpr void append_numbers(text& out, std::string_view open, int_span numbers, std::string_view close) {
+  char buffer[128];
+  std::size_t length = 0;
+  for (const char character : open) buffer[length++] = character;
+  for (const int& number : numbers) {
+    if (length > sizeof buffer - 16) out << std::string_view(buffer, std::exchange(length, 0));
+    if (&number != numbers.data()) buffer[length++] = ',';
+    const auto value = static_cast<unsigned>(number);
+    for (unsigned rest = value; rest >= 10; rest /= 10) ++length;
+    std::size_t place = ++length;
+    unsigned rest = value;
+    do {
+      buffer[--place] = static_cast<char>('0' + (rest % 10));
+      rest /= 10;
+    } while (rest != 0);
   }
-  inline_vector<int, max_digits> reshape;
-  inline_vector<int, max_digits> permutation;
-  reshape.resize(static_cast<int>(digits.size()));
-  for (const digit axis : digits) {
-    int place = 0;
-    for (const digit other : digits) place += other.stride > axis.stride ? 1 : 0;
-    reshape[place] = axis.size;
-    permutation.push_back(place);
-  }
-  out << '[' << joined(reshape) << "]T(" << joined(permutation) << ')';
+  for (const char character : close) buffer[length++] = character;
+  out << std::string_view(buffer, length);
 }
 
-/// Appends the digits of [reshape]T(permutation), which must have as many devices as `dims` has tiles.
-template <class Digits>
-constexpr result<void> append_iota(Digits& digits, int_span dims, int_span reshape, int_span permutation) {
+/// Appends XLA's spelling of an iota's device order, as in `[2,4]T(1,0)`.
+constexpr void append_iota_order(text& out, axis_span digits) {
+  if (digits.size() <= 1) return append_numbers(out, "[", {index_count(digits)}, "]");
+  int reshape[max_digits];
+  int permutation[max_digits];
+  for (std::size_t slot = 0; slot < digits.size(); ++slot) {
+    int place = 0;
+    for (const digit other : digits) place += other.stride > digits[slot].stride ? 1 : 0;
+    reshape[place] = digits[slot].size;
+    permutation[slot] = place;
+  }
+  append_numbers(out, "[", std::span(reshape, digits.size()), "]");
+  append_numbers(out, "T(", std::span(permutation, digits.size()), ")");
+}
+
+/// Whether [dims]<=[reshape]T(permutation) is a tile assignment. bad_iota says why not.
+[[nodiscard]] constexpr bool is_iota(int_span dims, int_span reshape, int_span permutation) noexcept {
+  const int devices = count_or_zero(reshape);
+  return devices != 0 && count_or_zero(dims) == devices && is_permutation(permutation, reshape.size());
+}
+
+[[gnu::cold]] constexpr error bad_iota(int_span dims, int_span reshape, int_span permutation) {
   const int devices = count_or_zero(reshape);
   if (devices == 0) return bad_sizes(reshape);
   if (count_or_zero(dims) != devices) return bad_tile_count(dims, devices);
-  if (!is_permutation(permutation, reshape.size())) return bad_permutation(permutation, reshape.size());
-  append_transpose(digits, reshape, permutation);
-  return {};
+  return bad_permutation(permutation, reshape.size());
+}
+
+/// A result made from `start` and then changed where it lies. Copying a value just written stalls the processor.
+template <class T, class Start, class Change>
+constexpr result<T> build_in_place(const Start& start, Change change) {
+  result<T> made(start);
+  change(*made);
+  return made;
 }
 
 }  // namespace tessera::detail
