@@ -1,4 +1,9 @@
-// What all backends share.
+// What all backends share: the plan, its scheduler, the meaning of each scalar op, and custom kernels.
 #pragma once
 
+#include <tessera/exec/array_ref.hpp>
 #include <tessera/exec/custom_kernels.hpp>
+#include <tessera/exec/plan.hpp>
+#include <tessera/exec/scalar_function.hpp>
+#include <tessera/exec/scalar_semantics.hpp>
+#include <tessera/exec/scheduler.hpp>

@@ -1,0 +1,28 @@
+tessera_add_library(runtime runtime exec)
+target_link_libraries(tessera_runtime PUBLIC tessera::spmd)
+
+find_package(TBB CONFIG REQUIRED)
+find_package(xsimd CONFIG REQUIRED)
+# oneDNN's own package file insists on OpenCL's development files, which only its GPU engine needs.
+find_path(TESSERA_DNNL_INCLUDE_DIR dnnl.h REQUIRED)
+find_library(TESSERA_DNNL_LIBRARY dnnl REQUIRED)
+
+tessera_add_library(cpu exec/cpu)
+target_include_directories(tessera_cpu SYSTEM PRIVATE ${TESSERA_DNNL_INCLUDE_DIR})
+target_link_libraries(tessera_cpu PUBLIC tessera::runtime
+                                  PRIVATE TBB::tbb $<BUILD_INTERFACE:xsimd> ${TESSERA_DNNL_LIBRARY} ${CMAKE_DL_LIBS})
+# Every op rounds, so none may be contracted with the next. Neither errno nor exception flags are ever read.
+target_compile_options(tessera_cpu PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
+
+# Adds the vector kernels for one instruction set. They are optimised in every kind of build, because an inline
+# function left out of line could be the copy that the linker keeps for all instruction sets.
+function(tessera_add_instruction_set name)
+  set(source ${PROJECT_SOURCE_DIR}/include/tessera/exec/cpu/isa/${name}.ipp)
+  set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O2;-ftree-vectorize;${ARGN}")
+  target_sources(tessera_cpu PRIVATE ${source})
+endfunction()
+
+tessera_add_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  tessera_add_instruction_set(avx2 -mavx2 -mfma)
+endif()

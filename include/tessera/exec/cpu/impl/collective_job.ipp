@@ -1,0 +1,143 @@
+// Collectives among devices that share memory: each member's buffers are read and written where they lie.
+//
+// Along its dimension an array is `runs` runs of elements. An array that is split among n members has n parts in
+// each run, one after another.
+#include <algorithm>
+#include <utility>
+
+#include <tessera/exec/cpu/detail/job.hpp>
+#include <tessera/exec/cpu/detail/lane_program.hpp>
+#include <tessera/support/checked.hpp>
+
+namespace tessera::cpu::detail::exchanges {
+
+inline std::int64_t run_count(const exec::step& step, const exec::collective& work) {
+  const extents& sizes = step.inputs[0].sizes;
+  return product(std::span(sizes.begin(), static_cast<std::size_t>(work.dimension.value_or(0))));
+}
+
+/// all-reduce and reduce-scatter. A task reduces one range of a result, so all members of an all-reduce get the same
+/// bits.
+class reducer {
+ public:
+  reducer(const exec::step& step, const exec::collective& work, lane_program program)
+      : step_(&step),
+        program_(std::move(program)),
+        scatters_(work.code == opcode::reduce_scatter),
+        width_(byte_width(step.outputs[0].type)),
+        count_(step.outputs[0].element_count()),
+        part_(count_ / run_count(step, work)) {}
+
+  [[nodiscard]] std::int64_t task_count() const { return ceil_div(count_, task_elements); }
+  [[nodiscard]] std::size_t scratch_bytes() const { return program_.scratch_bytes() + (2 * block_bytes()); }
+
+  result<void> operator()(const task& work) const {
+    const std::int64_t begin = work.number * task_elements;
+    const std::int64_t end = std::min(begin + task_elements, count_);
+    const std::size_t members = work.devices.size();
+    const lane_program::session lanes(program_, work.scratch,
+                                      static_cast<int>(std::min<std::int64_t>(block_lanes, part_)));
+    for (std::int64_t first = begin; first < end;) {
+      const auto count = static_cast<int>(std::min({std::int64_t{block_lanes}, end - first, part_ - (first % part_)}));
+      const std::byte* total = nullptr;
+      for (std::size_t member = 0; member < members; ++member) {
+        if (scatters_) {
+          const auto part = (first / part_ * std::ssize(work.devices)) + static_cast<std::int64_t>(member);
+          total = reduce_block(work, lanes, (part * part_) + (first % part_), count);
+        } else if (member == 0) {
+          total = reduce_block(work, lanes, first, count);
+        }
+        std::memcpy(work.address(step_->outputs[0], member) + (first * width_), total,
+                    static_cast<std::size_t>(count) * width_);
+      }
+      first += count;
+    }
+    return {};
+  }
+
+ private:
+  [[nodiscard]] std::size_t block_bytes() const { return std::size_t{block_lanes} * width_; }
+
+  const std::byte* reduce_block(const task& work, const lane_program::session& lanes, std::int64_t first,
+                                int count) const {
+    const auto block_of = [&](std::size_t member) { return work.address(step_->inputs[0], member) + (first * width_); };
+    std::byte* total = block_of(0);
+    for (std::size_t member = 1; member < work.devices.size(); ++member) {
+      lanes.bind_parameter(0, total);
+      lanes.bind_parameter(1, block_of(member));
+      // Two blocks take turns, because a kernel may not write what it reads.
+      lanes.offer_result(0, work.scratch + program_.scratch_bytes() + (member % 2 * block_bytes()));
+      lanes.run(count);
+      total = lanes.result_lanes(0);
+    }
+    return total;
+  }
+
+  const exec::step* step_;
+  lane_program program_;
+  bool scatters_;
+  int width_;
+  std::int64_t count_;
+  std::int64_t part_;
+};
+
+/// Fills the output of one member of an all-gather or all-to-all.
+inline void receive_parts(const exec::step& step, const exec::collective& exchange, const task& work, std::size_t to) {
+  const std::size_t members = work.devices.size();
+  const auto runs = static_cast<std::size_t>(run_count(step, exchange));
+  const auto bytes = static_cast<std::size_t>(step.outputs[0].byte_size());
+  for (std::size_t from = 0; from < members; ++from) {
+    if (!exchange.dimension) {
+      std::memcpy(work.address(step.outputs[from], to), work.address(step.inputs[to], from), bytes);
+      continue;
+    }
+    const std::size_t part = bytes / runs / members;
+    const std::byte* const source = work.address(step.inputs[0], from);
+    std::byte* const target = work.address(step.outputs[0], to);
+    for (std::size_t run = 0; run < runs; ++run) {
+      const std::size_t sent = exchange.code == opcode::all_gather ? run : (run * members) + to;
+      std::memcpy(target + (((run * members) + from) * part), source + (sent * part), part);
+    }
+  }
+}
+
+inline void receive_permuted(const exec::step& step, const exec::collective& exchange, const task& work,
+                             std::size_t to) {
+  const auto bytes = static_cast<std::size_t>(step.outputs[0].byte_size());
+  if (const std::optional<int> source = exchange.sources[work.devices[to]]) {
+    std::memcpy(work.address(step.outputs[0], to), work.memory.address(step.inputs[0], *source), bytes);
+  } else {
+    std::memset(work.address(step.outputs[0], to), 0, bytes);
+  }
+}
+
+}  // namespace tessera::cpu::detail::exchanges
+
+namespace tessera::cpu::detail {
+
+result<job> collective_job(const exec::step& step, const vector_kernels& kernels) {
+  const auto& exchange = std::get<exec::collective>(step.work);
+  if (exchange.code == opcode::all_reduce || exchange.code == opcode::reduce_scatter) {
+    TESSERA_TRY_ASSIGN(lane_program program, lane_program::compile(exchange.reducer, kernels));
+    exchanges::reducer run(step, exchange, std::move(program));
+    return job{run.task_count(), run.scratch_bytes(), std::move(run)};
+  }
+
+  // A task fills the outputs of some members.
+  std::size_t largest_group = 0;
+  for (const std::vector<int>& members : exchange.groups->members)
+    largest_group = std::max(largest_group, members.size());
+  const auto per_task = static_cast<std::size_t>(ceil_div(task_elements, step.outputs[0].element_count()));
+  const auto receive =
+      exchange.code == opcode::collective_permute ? exchanges::receive_permuted : exchanges::receive_parts;
+  const auto run = [&step, &exchange, per_task, receive](const task& work) -> result<void> {
+    const std::size_t first = static_cast<std::size_t>(work.number) * per_task;
+    for (std::size_t to = first; to < std::min(first + per_task, work.devices.size()); ++to) {
+      receive(step, exchange, work, to);
+    }
+    return {};
+  };
+  return job{static_cast<std::int64_t>(ceil_div(largest_group, per_task)), 0, run};
+}
+
+}  // namespace tessera::cpu::detail

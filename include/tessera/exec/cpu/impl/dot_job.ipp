@@ -1,0 +1,185 @@
+// Batches of matrix products, cut into tiles of the result. oneDNN multiplies f32; a plain loop does the other types.
+#include <algorithm>
+#include <complex>
+
+#include <dlfcn.h>
+#include <dnnl.h>
+
+#include <tessera/exec/cpu/detail/job.hpp>
+#include <tessera/exec/scalar_semantics.hpp>
+#include <tessera/support/checked.hpp>
+
+namespace tessera::cpu::detail::products {
+
+// The most that one call multiplies.
+inline constexpr std::int64_t tile_rows = 512;
+inline constexpr std::int64_t tile_columns = 512;
+inline constexpr std::int64_t tile_depth = 512;
+
+inline constexpr std::int64_t task_multiplies = 1 << 21;
+
+template <class T>
+struct matrix {
+  T* data;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t row_stride;
+  std::int64_t column_stride;
+
+  [[nodiscard]] T& at(std::int64_t row, std::int64_t column) const {
+    return data[(row * row_stride) + (column * column_stride)];
+  }
+
+  /// As much as there is of the given part.
+  [[nodiscard]] matrix part(std::int64_t row, std::int64_t max_rows, std::int64_t column,
+                            std::int64_t max_columns) const {
+    return {&at(row, column), std::min(max_rows, rows - row), std::min(max_columns, columns - column), row_stride,
+            column_stride};
+  }
+};
+
+template <class T>
+matrix<T> matrix_at(const task& work, const exec::array_ref& ref, std::int64_t batch) {
+  const int rows = ref.rank() - 2;
+  T* data = reinterpret_cast<T*>(work.address(ref));
+  for (int dim = rows; dim-- > 0; batch /= ref.sizes[dim]) data += batch % ref.sizes[dim] * ref.strides[dim];
+  return {data, ref.sizes[rows], ref.sizes[rows + 1], ref.strides[rows], ref.strides[rows + 1]};
+}
+
+/// Debian's oneDNN would start a team of OpenMP threads in each of ours. The runtime is looked up, not linked, because
+/// it must be the one that oneDNN loaded, if any.
+class without_openmp {
+ public:
+  without_openmp() : before_(get() != nullptr ? get()() : 1) {
+    if (before_ != 1) set()(1);
+  }
+  without_openmp(const without_openmp&) = delete;
+  without_openmp& operator=(const without_openmp&) = delete;
+  ~without_openmp() {
+    if (before_ != 1) set()(before_);
+  }
+
+ private:
+  using getter = int (*)();
+  using setter = void (*)(int);
+
+  static getter get() {
+    static const auto found = reinterpret_cast<getter>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"));
+    return found;
+  }
+  static setter set() {
+    static const auto found = reinterpret_cast<setter>(dlsym(RTLD_DEFAULT, "omp_set_num_threads"));
+    return found;
+  }
+
+  int before_;
+};
+
+/// A matrix in BLAS's terms: `lines` runs of `length` elements, `leading` apart, which are its rows or its columns.
+struct blas_operand {
+  const float* data;
+  bool by_columns;
+  std::int64_t lines;
+  std::int64_t length;
+  std::int64_t leading;
+
+  explicit blas_operand(const matrix<float>& from)
+      : data(from.data),
+        by_columns((from.columns > 1 && from.column_stride != 1) || (from.rows > 1 && from.row_stride < from.columns)),
+        lines(by_columns ? from.columns : from.rows),
+        length(by_columns ? from.rows : from.columns),
+        leading(lines == 1 ? length : (by_columns ? from.column_stride : from.row_stride)) {}
+
+  /// oneDNN reads across the lines of small operands without packing them. Lines that are a multiple of 1 KiB apart
+  /// then share a few sets of the L1 cache, which costs up to half the speed. A copy moves them a cache line further.
+  void spread(float* scratch) {
+    if (leading % 256 != 0) return;
+    const std::int64_t wider = (ceil_div<std::int64_t>(length, 32) * 32) + 16;
+    for (std::int64_t line = 0; line < lines; ++line)
+      std::copy_n(data + (line * leading), length, scratch + (line * wider));
+    data = scratch;
+    leading = wider;
+  }
+};
+
+inline constexpr std::int64_t spread_floats = tile_depth * (std::max(tile_rows, tile_columns) + 16);
+inline constexpr std::int64_t min_uses_to_spread = 64;
+
+inline bool multiply_tile(const matrix<float>& a, const matrix<float>& b, const matrix<float>& c, std::byte* scratch) {
+  const without_openmp serial;
+  for (std::int64_t first = 0; first < a.columns; first += tile_depth) {
+    blas_operand lhs(a.part(0, c.rows, first, tile_depth));
+    blas_operand rhs(b.part(first, tile_depth, 0, c.columns));
+    if (lhs.by_columns && c.columns >= min_uses_to_spread) lhs.spread(reinterpret_cast<float*>(scratch));
+    if (!rhs.by_columns && c.rows >= min_uses_to_spread) rhs.spread(reinterpret_cast<float*>(scratch) + spread_floats);
+    const dnnl_status_t status = dnnl_sgemm(lhs.by_columns ? 'T' : 'N', rhs.by_columns ? 'T' : 'N', c.rows, c.columns,
+                                            std::min(tile_depth, a.columns - first), 1, lhs.data, lhs.leading, rhs.data,
+                                            rhs.leading, first == 0 ? 0 : 1, c.data, c.row_stride);
+    if (status != dnnl_success) return false;
+  }
+  return true;
+}
+
+template <class T>
+bool multiply_tile(const matrix<T>& a, const matrix<T>& b, const matrix<T>& c, std::byte* /*scratch*/) {
+  using exec::scalar::evaluate;
+  for (std::int64_t row = 0; row < c.rows; ++row) {
+    T* const totals = &c.at(row, 0);
+    std::fill_n(totals, c.columns, T());
+    for (std::int64_t k = 0; k < a.columns; ++k) {
+      const T factor = a.at(row, k);
+      for (std::int64_t column = 0; column < c.columns; ++column) {
+        totals[column] =
+            evaluate<opcode::add>(totals[column], evaluate<opcode::multiply>(factor, b.at(k, column), 0), 0);
+      }
+    }
+  }
+  return true;
+}
+
+template <class T>
+job tiled_job(const exec::step& step) {
+  const exec::array_ref& out = step.outputs[0];
+  const std::int64_t rows = out.sizes[out.rank() - 2];
+  const std::int64_t columns = out.sizes.back();
+  const std::int64_t depth = step.inputs[0].sizes.back();
+  const std::int64_t down = ceil_div(rows, tile_rows);
+  const std::int64_t across = ceil_div(columns, tile_columns);
+  const std::int64_t tiles = out.element_count() / (rows * columns) * down * across;
+  const std::int64_t per_task =
+      ceil_div(ceil_div(task_multiplies, depth), std::min(rows, tile_rows) * std::min(columns, tile_columns));
+
+  const auto run = [=, &step](const task& work) -> result<void> {
+    for (std::int64_t tile = work.number * per_task; tile < std::min(tiles, (work.number + 1) * per_task); ++tile) {
+      const std::int64_t batch = tile / (down * across);
+      const std::int64_t row = tile / across % down * tile_rows;
+      const std::int64_t column = tile % across * tile_columns;
+      if (!multiply_tile(matrix_at<T>(work, step.inputs[0], batch).part(row, tile_rows, 0, depth),
+                         matrix_at<T>(work, step.inputs[1], batch).part(0, depth, column, tile_columns),
+                         matrix_at<T>(work, step.outputs[0], batch).part(row, tile_rows, column, tile_columns),
+                         work.scratch)) {
+        return unsupported("oneDNN failed to multiply the matrices of %", step.origin.name);
+      }
+    }
+    return {};
+  };
+  return {ceil_div(tiles, per_task), std::is_same_v<T, float> ? 2 * spread_floats * sizeof(float) : 0, run};
+}
+
+}  // namespace tessera::cpu::detail::products
+
+namespace tessera::cpu::detail {
+
+result<job> dot_job(const exec::step& step) {
+  switch (const element_type type = step.outputs[0].type) {
+    case element_type::f32: return products::tiled_job<float>(step);
+    case element_type::f64: return products::tiled_job<double>(step);
+    case element_type::c64: return products::tiled_job<std::complex<float>>(step);
+    case element_type::c128: return products::tiled_job<std::complex<double>>(step);
+    default:  // Sums of products wrap alike with and without a sign.
+      return bit_width(type) == 32 ? products::tiled_job<std::uint32_t>(step)
+                                   : products::tiled_job<std::uint64_t>(step);
+  }
+}
+
+}  // namespace tessera::cpu::detail

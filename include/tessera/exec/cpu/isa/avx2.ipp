@@ -1,0 +1,8 @@
+// Compiled with -mavx2 -mfma.
+#include <tessera/exec/cpu/detail/vector_kernels.hpp>
+
+namespace tessera::cpu::detail {
+
+constinit const vector_kernels avx2_kernels{find_vector_kernel, find_gather, find_scatter, find_accumulate};
+
+}  // namespace tessera::cpu::detail

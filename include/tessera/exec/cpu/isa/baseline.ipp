@@ -1,0 +1,7 @@
+#include <tessera/exec/cpu/detail/vector_kernels.hpp>
+
+namespace tessera::cpu::detail {
+
+constinit const vector_kernels baseline_kernels{find_vector_kernel, find_gather, find_scatter, find_accumulate};
+
+}  // namespace tessera::cpu::detail

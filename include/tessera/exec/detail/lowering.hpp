@@ -1,0 +1,56 @@
+// From instructions to steps. Each family of ops has a file impl/lower_<family>.ipp.
+//
+// To run a new op, write its lowering, declare it here and name it in `lowering_of` (impl/lowering.ipp). If loops
+// cannot spell the op, emit a `kernel` step, state its normal form in plan.hpp and add it to each backend.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <tessera/exec/detail/plan_builder.hpp>
+
+namespace tessera::exec::detail {
+
+/// The value of an instruction: one array for each leaf of its shape.
+using leaf_refs = std::vector<array_ref>;
+
+struct instruction {
+  const hlo::module& program;
+  hlo::instruction_id id;
+  const op& operation;
+  const shape& result_shape;
+  leaf_refs operands;  ///< The leaves of all of them.
+
+  [[nodiscard]] opcode code() const noexcept { return operation.code(); }
+};
+
+/// Its errors need no place: they get the instruction's.
+using lowering = result<leaf_refs>(plan_builder& out, const instruction& in);
+
+lowering lower_constant, lower_iota, lower_device_id, lower_token;  // lower_sources.ipp
+lowering lower_elementwise;                                         // lower_elementwise.ipp
+lowering lower_window, lower_concatenate, lower_pad;                // lower_movement.ipp
+lowering lower_dynamic_slice, lower_dynamic_update_slice;           // lower_movement.ipp
+lowering lower_reduce;                                              // lower_reduce.ipp
+lowering lower_dot;                                                 // lower_dot.ipp
+lowering lower_collective, lower_collective_permute;                // lower_collectives.ipp
+lowering lower_custom_call;                                         // lower_custom_call.ipp
+
+/// Emits a computation's steps, with the calls in it inlined.
+result<leaf_refs> lower_computation(plan_builder& out, const hlo::module& program, hlo::computation_id computation,
+                                    const leaf_refs& arguments);
+
+/// A computation of scalars, such as a reducer, as code that a backend applies to many elements at once. It must
+/// take and return exactly the given types.
+result<scalar_function> lower_scalar_function(plan_builder& out, const hlo::module& program,
+                                              hlo::computation_id computation,
+                                              std::span<const element_type> parameter_types,
+                                              std::span<const element_type> result_types);
+
+/// The type in which `combiner` gathers values of `type`.
+[[nodiscard]] constexpr element_type accumulator_type(opcode combiner, element_type type) noexcept {
+  const bool logical = combiner == opcode::and_ || combiner == opcode::or_ || combiner == opcode::xor_;
+  return type == element_type::pred && logical ? type : wide_type(type);
+}
+
+}  // namespace tessera::exec::detail

@@ -1,0 +1,111 @@
+// A temporary holds its bytes from the first step that names it to the last. Each new one takes the smallest gap
+// that fits, and among equals the one freed last, which is the likeliest to be in the cache.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <tessera/exec/detail/passes.hpp>
+#include <tessera/support/checked.hpp>
+
+namespace tessera::exec::detail::liveness {
+
+// Far beyond any machine, and so far below 2^63 that no sum here overflows.
+inline constexpr std::int64_t max_arena_bytes = std::int64_t{1} << 60;
+
+class arena {
+ public:
+  [[nodiscard]] std::int64_t size() const noexcept { return size_; }
+
+  result<void> take(buffer& wanted) {
+    if (wanted.size > max_arena_bytes - size_)
+      return unsupported("the program needs more than 2^60 bytes on each device");
+    const std::int64_t size = padded(wanted);
+    auto best = gaps_.end();
+    for (auto next = gaps_.begin(); next != gaps_.end(); ++next) {
+      if (next->size >= size && (best == gaps_.end() || next->size <= best->size)) best = next;
+    }
+    if (best == gaps_.end()) best = std::ranges::find(gaps_, size_, &gap::end);  // The last gap can grow.
+    wanted.offset = best == gaps_.end() ? size_ : best->offset;
+    size_ = std::max(size_, wanted.offset + size);
+    if (best == gaps_.end()) return {};
+    *best = {best->offset + size, best->size - size};
+    if (best->size <= 0) gaps_.erase(best);
+    return {};
+  }
+
+  void give_back(const buffer& done) {
+    gap freed{done.offset, padded(done)};
+    if (freed.size == 0) return;
+    std::erase_if(gaps_, [&](const gap& other) {
+      if (other.end() != freed.offset && other.offset != freed.end()) return false;
+      freed = {std::min(freed.offset, other.offset), freed.size + other.size};
+      return true;
+    });
+    gaps_.push_back(freed);
+  }
+
+ private:
+  struct gap {
+    std::int64_t offset;
+    std::int64_t size;
+
+    [[nodiscard]] std::int64_t end() const noexcept { return offset + size; }
+  };
+
+  static std::int64_t padded(const buffer& holder) noexcept {
+    return ceil_div(holder.size, buffer_alignment) * buffer_alignment;
+  }
+
+  std::vector<gap> gaps_;  ///< In the order in which they were freed. None touches another.
+  std::int64_t size_ = 0;
+};
+
+inline std::vector<std::size_t> buffers_of(const step& user) {
+  std::vector<std::size_t> named;
+  for (const std::vector<array_ref>* refs : {&user.inputs, &user.outputs}) {
+    for (const array_ref& ref : *refs) {
+      named.push_back(hlo::index_of(ref.buffer));
+      if (ref.shift) named.push_back(hlo::index_of(*ref.shift));
+    }
+  }
+  return named;
+}
+
+}  // namespace tessera::exec::detail::liveness
+
+namespace tessera::exec::detail {
+
+result<void> assign_buffers(plan& draft) {
+  const std::size_t end = draft.steps.size();
+  std::vector<std::size_t> last_use(draft.buffers.size());
+  for (std::size_t position = 0; position < end; ++position) {
+    for (const std::size_t id : liveness::buffers_of(draft.steps[position])) last_use[id] = position;
+  }
+  for (const array_ref& ref : draft.results) last_use[hlo::index_of(ref.buffer)] = end;
+
+  liveness::arena memory;
+  std::vector<bool> placed(draft.buffers.size());
+  for (std::size_t id = 0; id < draft.buffers.size(); ++id) {
+    const buffer_role role = draft.buffers[id].role;
+    if (role == buffer_role::temporary) continue;
+    if (role != buffer_role::constant) TESSERA_TRY(memory.take(draft.buffers[id]));
+    placed[id] = true;
+    last_use[id] = end;
+  }
+  for (std::size_t position = 0; position < end; ++position) {
+    const std::vector<std::size_t> named = liveness::buffers_of(draft.steps[position]);
+    for (const std::size_t id : named) {
+      if (!placed[id]) TESSERA_TRY(memory.take(draft.buffers[id]));
+      placed[id] = true;
+    }
+    for (const std::size_t id : named) {
+      if (last_use[id] != position) continue;
+      memory.give_back(draft.buffers[id]);
+      last_use[id] = end;
+    }
+  }
+  draft.arena_bytes = memory.size();
+  return {};
+}
+
+}  // namespace tessera::exec::detail

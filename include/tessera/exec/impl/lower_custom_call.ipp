@@ -1,0 +1,32 @@
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include <tessera/exec/detail/lowering.hpp>
+
+namespace tessera::exec::detail {
+
+result<leaf_refs> lower_custom_call(plan_builder& out, const instruction& in) {
+  constexpr auto annotations = std::to_array<std::string_view>(
+      {"Sharding", "xla.sdy.FuncResultSharding", "xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup"});
+  const std::string_view target = in.operation.as<custom_call_op>().custom_call_target;
+  const std::vector<const shape*> result_shapes = leaves(in.result_shape);
+  if (std::ranges::find(annotations, target) != annotations.end()) {
+    if (result_shapes.empty()) return leaf_refs{};  // A sharding group returns nothing.
+    const auto fits = [](const array_ref& ref, const shape* form) {
+      return ref.type == form->type && ref.sizes == form->sizes;
+    };
+    if (std::ranges::equal(in.operands, result_shapes, fits)) return in.operands;
+    return invalid_input("%", out.origin.name, " calls ", target, ", whose result must have its operand's shape");
+  }
+
+  leaf_refs inputs;
+  for (const array_ref& operand : in.operands) inputs.push_back(out.dense(operand));
+  leaf_refs outputs;
+  for (const shape* leaf : result_shapes) outputs.push_back(out.allocate(leaf->type, leaf->sizes));
+  const auto config = hlo::find_attribute(in.program.raw_attributes(in.id), "backend_config");
+  out.emit(kernel{.operation = in.operation, .backend_config = std::string(config.value_or(""))}, inputs, outputs);
+  return outputs;
+}
+
+}  // namespace tessera::exec::detail

@@ -1,0 +1,66 @@
+// A reduce by one combiner is the sink of a loop. Any other is folded in order, many results at a time.
+#include <utility>
+
+#include <tessera/exec/detail/lowering.hpp>
+#include <tessera/hlo/combiner.hpp>
+
+namespace tessera::exec::detail::reduction {
+
+inline dim_list kept_dims(int rank, const dim_list& reduced) {
+  dim_list kept;
+  for (int dim = 0; dim < rank; ++dim) {
+    if (!reduced.contains(dim)) kept.push_back(dim);
+  }
+  return kept;
+}
+
+inline array_ref by_combiner(plan_builder& out, const instruction& in, opcode combiner, const dim_list& kept) {
+  const element_type type = accumulator_type(combiner, in.result_shape.type);
+  const array_ref totals = out.copy(broadcast(out.convert(in.operands[1], type), in.result_shape.sizes));
+  const array_ref values = out.convert(in.operands[0], type);
+  out.accumulate(combiner, values, broadcast(totals, values.sizes, kept));
+  return out.convert(totals, in.result_shape.type);
+}
+
+inline result<leaf_refs> by_function(plan_builder& out, const instruction& in, const dim_list& kept) {
+  dim_list order = kept_dims(in.operands[0].rank(), kept);
+  order.append(kept);
+  std::vector<element_type> types;
+  leaf_refs results;
+  leaf_refs rows;
+  leaf_refs totals;
+  for (const shape* leaf : leaves(in.result_shape)) {
+    const array_ref& operand = in.operands[types.size()];
+    const array_ref& initial = in.operands[(in.operands.size() / 2) + types.size()];
+    types.push_back(leaf->type);
+    results.push_back(out.copy(broadcast(out.convert(initial, leaf->type), leaf->sizes)));
+    if (operand.element_count() == 0) continue;
+    const std::int64_t width = leaf->element_count();
+    const array_ref ordered = out.dense(out.convert(transposed(operand, order), leaf->type));
+    rows.push_back(*reshaped(ordered, {operand.element_count() / width, width}));
+    totals.push_back(*reshaped(results.back(), {width}));
+  }
+  if (rows.empty()) return results;
+
+  std::vector<element_type> twice = types;
+  twice.insert(twice.end(), types.begin(), types.end());
+  TESSERA_TRY_ASSIGN(scalar_function reducer,
+                     lower_scalar_function(out, in.program, in.program.callees(in.id)[0], twice, types));
+  out.emit(kernel{.operation = reduce_op{{0}}, .callees = {std::move(reducer)}}, rows, totals);
+  return results;
+}
+
+}  // namespace tessera::exec::detail::reduction
+
+namespace tessera::exec::detail {
+
+result<leaf_refs> lower_reduce(plan_builder& out, const instruction& in) {
+  const dim_list kept = reduction::kept_dims(in.operands[0].rank(), in.operation.as<reduce_op>().dimensions);
+  const std::optional<opcode> combiner = hlo::combiner_of(in.program, in.program.callees(in.id)[0]);
+  if (combiner && in.result_shape.is_array() && !is_complex(in.result_shape.type)) {
+    return leaf_refs{reduction::by_combiner(out, in, *combiner, kept)};
+  }
+  return reduction::by_function(out, in, kept);
+}
+
+}  // namespace tessera::exec::detail

@@ -1,0 +1,200 @@
+#include <algorithm>
+#include <climits>
+#include <unordered_map>
+#include <utility>
+
+#include <tessera/exec/detail/lowering.hpp>
+#include <tessera/exec/detail/passes.hpp>
+#include <tessera/support/checked.hpp>
+
+namespace tessera::exec::detail::inlining {
+
+inline result<leaf_refs> forward_operands(plan_builder& /*out*/, const instruction& in) { return in.operands; }
+
+inline lowering* lowering_of(opcode code) noexcept {
+  switch (code) {
+    case opcode::copy:
+    case opcode::opt_barrier:
+    case opcode::tuple: return forward_operands;
+    case opcode::constant: return lower_constant;
+    case opcode::iota: return lower_iota;
+    case opcode::partition_id:
+    case opcode::replica_id: return lower_device_id;
+    case opcode::after_all: return lower_token;
+    case opcode::broadcast:
+    case opcode::reshape:
+    case opcode::reverse:
+    case opcode::slice:
+    case opcode::transpose: return lower_window;
+    case opcode::concatenate: return lower_concatenate;
+    case opcode::pad: return lower_pad;
+    case opcode::dynamic_slice: return lower_dynamic_slice;
+    case opcode::dynamic_update_slice: return lower_dynamic_update_slice;
+    case opcode::reduce: return lower_reduce;
+    case opcode::dot: return lower_dot;
+    case opcode::all_gather:
+    case opcode::all_reduce:
+    case opcode::all_to_all:
+    case opcode::reduce_scatter: return lower_collective;
+    case opcode::collective_permute: return lower_collective_permute;
+    case opcode::custom_call: return lower_custom_call;
+    default: return is_elementwise(code) ? lower_elementwise : nullptr;
+  }
+}
+
+// Calls that each call the next twice would otherwise take all memory.
+inline constexpr std::size_t max_inlined_instructions = std::size_t{1} << 22;
+inline constexpr int max_callee_depth = 16;
+
+/// A computation that is being inlined.
+struct frame {
+  hlo::computation_id computation;
+  std::size_t next = 0;
+  std::unordered_map<hlo::instruction_id, leaf_refs> values;
+};
+
+inline frame enter(const hlo::module& program, hlo::computation_id computation, const leaf_refs& arguments) {
+  frame entered{computation};
+  auto first = arguments.begin();
+  for (const hlo::instruction_id parameter : program.parameters(computation)) {
+    const auto last = first + leaf_count(program.shape_of(parameter));
+    entered.values[parameter].assign(first, last);
+    first = last;
+  }
+  return entered;
+}
+
+inline leaf_refs operand_leaves(const hlo::module& program, hlo::instruction_id id, const frame& current) {
+  leaf_refs all;
+  for (const hlo::instruction_id operand : program.operands(id)) {
+    const leaf_refs& value = current.values.at(operand);
+    all.insert(all.end(), value.begin(), value.end());
+  }
+  return all;
+}
+
+inline leaf_refs tuple_element(const hlo::module& program, hlo::instruction_id id, const frame& current) {
+  const hlo::instruction_id tuple = program.operands(id).front();
+  auto first = current.values.at(tuple).begin();
+  for (int index = 0; index < program.op_of(id).as<get_tuple_element_op>().index; ++index) {
+    first += leaf_count(program.shape_of(tuple).elements[static_cast<std::size_t>(index)]);
+  }
+  return {first, first + leaf_count(program.shape_of(id))};
+}
+
+inline result<void> check_static(const shape& whole) {
+  for (const shape* leaf : leaves(whole)) {
+    if (!leaf->dynamic_dims.empty() || leaf->type == element_type::opaque) {
+      return unsupported("cannot run a program with a value of shape ", *leaf);
+    }
+  }
+  return {};
+}
+
+inline result<leaf_refs> lower(plan_builder& out, const hlo::module& program, hlo::instruction_id id,
+                               const frame& current) {
+  const op& operation = program.op_of(id);
+  if (operation.code() == opcode::get_tuple_element) return tuple_element(program, id, current);
+  lowering* const rule = lowering_of(operation.code());
+  if (rule == nullptr)
+    return unsupported("cannot run %", program.name_of(id), ": ", operation.name(), " is not supported");
+  TESSERA_TRY(check_static(program.shape_of(id)));
+  out.origin = {std::string(program.name_of(id)), program.place_of(id)};
+  return rule(out, {program, id, operation, program.shape_of(id), operand_leaves(program, id, current)});
+}
+
+inline bool are_scalars_of(const std::vector<const shape*>& shapes, std::span<const element_type> types) {
+  return std::ranges::equal(
+      shapes, types, [](const shape* form, element_type type) { return form->type == type && form->rank() == 0; });
+}
+
+}  // namespace tessera::exec::detail::inlining
+
+namespace tessera::exec::detail {
+
+result<leaf_refs> lower_computation(plan_builder& out, const hlo::module& program, hlo::computation_id computation,
+                                    const leaf_refs& arguments) {
+  std::vector<inlining::frame> stack;
+  stack.push_back(inlining::enter(program, computation, arguments));
+  for (std::size_t budget = program.instruction_count() + inlining::max_inlined_instructions; budget > 0; --budget) {
+    inlining::frame& current = stack.back();
+    const std::span<const hlo::instruction_id> order = program.instructions(current.computation);
+    if (current.next == order.size()) {
+      leaf_refs returned = std::move(current.values.at(program.root(current.computation)));
+      stack.pop_back();
+      if (stack.empty()) return returned;
+      inlining::frame& caller = stack.back();
+      caller.values[program.instructions(caller.computation)[caller.next - 1]] = std::move(returned);
+      continue;
+    }
+    const hlo::instruction_id id = order[current.next++];
+    if (program.opcode_of(id) == opcode::call) {
+      stack.push_back(
+          inlining::enter(program, program.callees(id).front(), inlining::operand_leaves(program, id, current)));
+    } else if (program.opcode_of(id) != opcode::parameter) {
+      result<leaf_refs> value = inlining::lower(out, program, id, current);
+      if (!value) return std::move(value).error().or_at(program.place_of(id));
+      current.values[id] = *std::move(value);
+    }
+  }
+  return unsupported("the calls in %", program.name_of(computation), " expand to more than ",
+                     inlining::max_inlined_instructions, " instructions");
+}
+
+result<scalar_function> lower_scalar_function(plan_builder& out, const hlo::module& program,
+                                              hlo::computation_id computation,
+                                              std::span<const element_type> parameter_types,
+                                              std::span<const element_type> result_types) {
+  const std::string_view name = program.name_of(computation);
+  std::vector<const shape*> parameter_shapes;
+  for (const hlo::instruction_id id : program.parameters(computation))
+    parameter_shapes.push_back(&program.shape_of(id));
+  if (!inlining::are_scalars_of(parameter_shapes, parameter_types) ||
+      !inlining::are_scalars_of(leaves(program.shape_of(program.root(computation))), result_types)) {
+    return unsupported("%", name, " must map scalars of (", joined(parameter_types, ", "), ") to (",
+                       joined(result_types, ", "), ")");
+  }
+  if (out.callee_depth == inlining::max_callee_depth) return unsupported("%", name, " is nested in too many reducers");
+
+  leaf_refs parameters;
+  for (const element_type type : parameter_types) parameters.push_back(out.allocate(type, {}));
+  std::vector<step> steps = std::exchange(out.draft.steps, {});
+  step_origin origin = out.origin;
+  ++out.callee_depth;
+  TESSERA_TRY_ASSIGN(leaf_refs results, lower_computation(out, program, computation, parameters));
+  for (array_ref& value : results) value = out.copy(value);
+  --out.callee_depth;
+  out.origin = std::move(origin);
+  std::swap(steps, out.draft.steps);
+
+  if (auto function = fuse_scalars(out.draft, steps, parameters, results)) return *std::move(function);
+  return unsupported("cannot run %", name, " as a reducer: only elementwise ops on scalars are supported there");
+}
+
+}  // namespace tessera::exec::detail
+
+namespace tessera::exec {
+
+result<plan> make_plan(const hlo::module& program, device_grid grid) {
+  if (grid.replicas < 1 || grid.partitions < 1 || !checked_multiply(grid.replicas, grid.partitions)) {
+    return invalid_input("cannot run on ", grid.replicas, " replicas of ", grid.partitions, " partitions")
+        .with_note("both must be at least 1, and their product at most ", INT_MAX);
+  }
+  detail::plan_builder out(grid);
+  for (const hlo::instruction_id id : program.parameters(program.entry())) {
+    if (auto checked = detail::inlining::check_static(program.shape_of(id)); !checked) {
+      return std::move(checked).error().at(program.place_of(id));
+    }
+    for (const shape* leaf : leaves(program.shape_of(id))) {
+      out.draft.parameters.push_back(out.allocate(leaf->type, leaf->sizes, buffer_role::parameter));
+    }
+  }
+  TESSERA_TRY_ASSIGN(const detail::leaf_refs results,
+                     detail::lower_computation(out, program, program.entry(), out.draft.parameters));
+  for (const array_ref& leaf : results) out.draft.results.push_back(out.dense(leaf));
+  detail::fuse_loops(out.draft);
+  TESSERA_TRY(detail::assign_buffers(out.draft));
+  return std::move(out.draft);
+}
+
+}  // namespace tessera::exec

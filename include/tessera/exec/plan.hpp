@@ -1,0 +1,120 @@
+// What every device does to run a program, whatever the backend: steps over buffers.
+//
+//   dot       b2 = b0 x b1
+//   loop      b4 = maximum(b2 + b3, 0)        b3 is read with strides {0, 1}: a broadcast
+//   all-reduce b5 = b4                        b5 lies where b2 did
+//
+// Calls are inlined and tuples are gone. Elementwise ops, reductions and all ops that only move elements become
+// fused loops, so a backend supplies one loop runner and a few kernels. All devices share the plan and one pool of
+// constants. Each has an arena, in which buffers that are never alive together share their bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include <tessera/exec/array_ref.hpp>
+#include <tessera/exec/scalar_function.hpp>
+#include <tessera/hlo/module.hpp>
+#include <tessera/support/result.hpp>
+
+namespace tessera::exec {
+
+/// A device's number is replica * partitions + partition.
+struct device_grid {
+  int replicas = 1;
+  int partitions = 1;
+
+  [[nodiscard]] int device_count() const noexcept { return replicas * partitions; }
+};
+
+/// Evaluates `body` at every index: parameter i reads input i, and result i is stored in output i. All of them have
+/// the loop's sizes, and none is empty.
+struct loop {
+  extents sizes;
+  scalar_function body;
+  /// If set, result 0 is instead combined into what output 0 holds, whose strides are 0 along the reduced dimensions
+  /// and otherwise row-major. Its type is pred or a real wide type.
+  std::optional<opcode> combiner;
+};
+
+/// An op that the backend runs whole, on operands in a normal form. None of them has a shift, and outputs are dense.
+///   - dot: [batch..., m, k] x [batch..., k, n] in one wide type. Each matrix is stored by rows or by columns.
+///   - reduce: dense inputs [r, n] are folded row by row into what the outputs [n] hold, by `callees[0]`.
+///   - custom-call: dense inputs.
+struct kernel {
+  op operation;
+  std::vector<scalar_function> callees;
+  std::string backend_config;
+};
+
+/// Who communicates with whom, by device number. Every device is in exactly one group.
+struct device_groups {
+  std::vector<std::vector<int>> members;
+  std::vector<int> group_of;
+
+  friend bool operator==(const device_groups&, const device_groups&) = default;
+};
+
+/// Has one dense input and output, except for an all-to-all without a dimension, which has one for each member.
+struct collective {
+  opcode code{};
+  std::shared_ptr<const device_groups> groups;
+  std::optional<int> dimension;
+  scalar_function reducer;                  ///< Of all-reduce and reduce-scatter, applied in the members' order.
+  std::optional<opcode> combiner;           ///< The reducer's op, if it is just that.
+  std::vector<std::optional<int>> sources;  ///< Of collective-permute, by device. Without one it receives zeros.
+};
+
+/// The instruction that a step comes from; of a fused loop, the last.
+struct step_origin {
+  std::string name;
+  source_span place;
+};
+
+struct step {
+  std::variant<loop, kernel, collective> work;
+  std::vector<array_ref> inputs;
+  std::vector<array_ref> outputs;  ///< They overlap no input.
+  step_origin origin;
+};
+
+enum class buffer_role {
+  temporary,
+  parameter,     ///< Never written, so that a run can be repeated.
+  constant,      ///< Lies in the pool of constants; all others lie in the arena.
+  partition_id,  ///< A u32 that the backend sets before the first run, as the next is.
+  replica_id,
+};
+
+struct buffer {
+  buffer_role role = buffer_role::temporary;
+  element_type type{};    ///< That which is written. A bitcast-convert may read another.
+  std::int64_t size = 0;  ///< In bytes, as the offset is.
+  std::int64_t offset = 0;
+};
+
+/// The offset of every buffer is a multiple of this.
+inline constexpr std::int64_t buffer_alignment = 64;
+
+struct plan {
+  device_grid grid;
+  std::vector<step> steps;
+  std::vector<buffer> buffers;
+  std::vector<array_ref> parameters;  ///< Dense, one for each leaf, as the results are.
+  std::vector<array_ref> results;
+  std::vector<std::byte> constants;
+  std::int64_t arena_bytes = 0;
+
+  [[nodiscard]] const buffer& operator[](buffer_id id) const noexcept { return buffers[hlo::index_of(id)]; }
+};
+
+/// An op that no step can express is `unsupported`, with its name and place.
+/// Requires: the module passes hlo::verify.
+result<plan> make_plan(const hlo::module& program, device_grid grid);
+
+}  // namespace tessera::exec

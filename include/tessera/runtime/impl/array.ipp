@@ -1,0 +1,75 @@
+#include <algorithm>
+#include <cstring>
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <tessera/runtime/array.hpp>
+#include <tessera/runtime/detail/strides.hpp>
+#include <tessera/support/checked.hpp>
+
+namespace tessera::detail {
+
+result<void> check_memory(std::int64_t size) {
+  static const std::int64_t installed = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  if (size > installed) return unsupported("this needs ", size, " bytes of memory, but the machine has ", installed);
+  return {};
+}
+
+result<aligned_bytes> allocate_bytes(std::int64_t size) {
+  TESSERA_TRY(check_memory(size));
+  constexpr std::int64_t huge_page = 1 << 21;
+  const std::int64_t alignment = size < 2 * huge_page ? 64 : huge_page;
+  const auto padded = static_cast<std::size_t>(ceil_div(std::max<std::int64_t>(size, 1), alignment) * alignment);
+  aligned_bytes bytes(static_cast<std::byte*>(std::aligned_alloc(static_cast<std::size_t>(alignment), padded)));
+  if (!bytes) return unsupported("could not allocate ", size, " bytes of memory");
+#ifdef MADV_HUGEPAGE
+  if (alignment == huge_page) madvise(bytes.get(), padded, MADV_HUGEPAGE);  // Only a hint, which may fail.
+#endif
+  std::memset(bytes.get(), 0, padded);
+  return bytes;
+}
+
+void copy_box(std::byte* to, const extents& to_strides, const std::byte* from, const extents& from_strides,
+              const extents& sizes, int width) {
+  if (sizes.contains(0)) return;
+  extents outer = sizes;
+  std::int64_t run = 1;
+  while (!outer.empty() && to_strides[outer.size() - 1] == run && from_strides[outer.size() - 1] == run) {
+    run *= outer.back();
+    outer.pop_back();
+  }
+  for (std::int64_t position = 0, runs = product(outer); position < runs; ++position) {
+    const extents index = index_at(position, outer);
+    std::memcpy(to + (offset_of(index, to_strides) * width), from + (offset_of(index, from_strides) * width),
+                static_cast<std::size_t>(run * width));
+  }
+}
+
+}  // namespace tessera::detail
+
+namespace tessera {
+
+result<array> array::zeros(const tessera::shape& form) {
+  if (form.is_tuple()) return invalid_input("an array cannot have the shape ", form);
+  std::optional<std::int64_t> size = form.sizes.contains(0) ? 0 : byte_width(form.type);
+  for (const std::int64_t count : form.sizes) {
+    if (count < 0) return invalid_input("the shape ", form, " has a negative size");
+    if (size) size = checked_multiply(*size, count);
+  }
+  if (!size) return invalid_input("the shape ", form, " has more than 2^63 bytes");
+  result<detail::aligned_bytes> bytes = detail::allocate_bytes(*size);
+  if (!bytes) return std::move(bytes).error().with_prefix("an array of ", form, ": ");
+  return array(array_shape(form.type, form.sizes), *std::move(bytes));
+}
+
+result<array> array::from_bytes(const tessera::shape& form, std::span<const std::byte> bytes) {
+  TESSERA_TRY_ASSIGN(array made, zeros(form));
+  if (bytes.size() != made.byte_count()) {
+    return invalid_input("an array of ", form, " has ", made.byte_count(), " bytes, not ", bytes.size());
+  }
+  std::ranges::copy(bytes, made.bytes_.get());
+  return made;
+}
+
+}  // namespace tessera
