@@ -86,6 +86,12 @@ static_assert(opcode_names.size() == opcode_count);
   return opcode::all_gather <= code && code <= opcode::reduce_scatter;
 }
 
+/// Whether the op is associative and commutative, so that it can finish partial results.
+[[nodiscard]] constexpr bool is_combiner(opcode code) noexcept {
+  return code == opcode::add || code == opcode::multiply || code == opcode::maximum || code == opcode::minimum ||
+         code == opcode::and_ || code == opcode::or_ || code == opcode::xor_;
+}
+
 constexpr void append_to(text& out, opcode code) { out << name_of(code); }
 
 }  // namespace tessera

@@ -1,0 +1,113 @@
+// What tessera asks of somebody else's IR, in three tiers. Each algorithm asks for the least that it needs.
+//
+// An adapter specialises ir_traits from outside the adapted type:
+//
+//   template <> struct tessera::ir_traits<toy::Function> {
+//     using op = toy::Node*;
+//     using value = toy::Node*;  // A toy node is its own single result.
+//     static const auto& ops(const toy::Function& function) { return function.schedule; }
+//     ...
+//   };
+//   static_assert(tessera::walkable_ir<toy::Function>);
+//
+// `op` and `value` are cheap handles. A value is one array; an op may have several results.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iterator>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include <tessera/ir/op.hpp>
+#include <tessera/ir/rule.hpp>
+#include <tessera/ir/shape.hpp>
+#include <tessera/sharding/sharding.hpp>
+
+namespace tessera {
+
+template <class Ir>
+struct ir_traits;
+
+template <class Ir>
+using op_of = typename ir_traits<Ir>::op;
+
+template <class Ir>
+using value_of = typename ir_traits<Ir>::value;
+
+template <class Range, class T>
+concept range_of = requires(Range&& range) {
+  { *std::begin(range) } -> std::convertible_to<T>;
+  std::begin(range) != std::end(range);
+};
+
+/// An IR whose data flow can be walked.
+/// Law: ops() yields each op after the ops that define its operands, and no op defines a parameter.
+/// Law: two values have one key() exactly when they are the same value.
+template <class Ir, class Traits = ir_traits<Ir>>
+concept walkable_ir = requires(const Ir& ir, typename Traits::op op, typename Traits::value value) {
+  { Traits::parameters(ir) } -> range_of<typename Traits::value>;
+  { Traits::ops(ir) } -> range_of<typename Traits::op>;
+  { Traits::outputs(ir) } -> range_of<typename Traits::value>;
+  { Traits::operands(ir, op) } -> range_of<typename Traits::value>;
+  { Traits::results(ir, op) } -> range_of<typename Traits::value>;
+  { Traits::shape_of(ir, value) } -> std::convertible_to<shape>;
+  { Traits::key(value) } -> std::convertible_to<std::uint64_t>;
+};
+
+/// What an op does, in tessera's vocabulary.
+struct op_description {
+  op operation;
+  std::optional<opcode> combiner;     ///< In place of the reducer of a reduce, all-reduce or reduce-scatter.
+  std::optional<sharding_rule> rule;  ///< Of a foreign op.
+};
+
+/// An op that the vocabulary lacks. It stays opaque: only its shapes ever change.
+[[nodiscard]] inline op_description foreign_op(std::string name, sharding_rule rule) {
+  return {.operation = custom_call_op{std::move(name)}, .rule = std::move(rule)};
+}
+
+/// An IR whose ops have a meaning, and whose values may be annotated.
+template <class Ir, class Traits = ir_traits<Ir>>
+concept describable_ir =
+    walkable_ir<Ir, Traits> && requires(const Ir& ir, typename Traits::op op, typename Traits::value value) {
+      { Traits::describe(ir, op) } -> std::convertible_to<op_description>;
+      { Traits::annotation(ir, value) } -> std::convertible_to<std::optional<sharding>>;
+    };
+
+/// An IR that can be told what propagation found.
+template <class Ir, class Traits = ir_traits<Ir>>
+concept annotatable_ir =
+    describable_ir<Ir, Traits> &&
+    requires(Ir& ir, typename Traits::value value, const sharding& inferred) { Traits::annotate(ir, value, inferred); };
+
+/// A new op: what it takes and gives, and where it goes.
+template <class Op, class Value>
+struct op_site {
+  std::optional<Op> before;  ///< Nothing means after all others.
+  std::span<const Value> operands;
+  std::span<const shape> results;
+};
+
+template <class Ir>
+using site_of = op_site<op_of<Ir>, value_of<Ir>>;
+
+/// An IR that can be rewritten in place. make() is only asked for opcodes that can_make() accepts; clone() copies a
+/// foreign op. replace_uses() covers the outputs too, and erase() is only asked of an op without users.
+/// Law: describe(make(description)) means what `description` does.
+/// Law: handles stay valid until their own op is erased.
+template <class Ir, class Traits = ir_traits<Ir>>
+concept writable_ir = annotatable_ir<Ir, Traits> &&
+                      requires(Ir& ir, typename Traits::op op, typename Traits::value value, opcode code,
+                               const op_description& description, const site_of<Ir>& site, const shape& tile) {
+                        { Traits::can_make(code) } -> std::convertible_to<bool>;
+                        { Traits::make(ir, description, site) } -> std::convertible_to<typename Traits::op>;
+                        { Traits::clone(ir, op, site) } -> std::convertible_to<typename Traits::op>;
+                        Traits::replace_uses(ir, value, value);
+                        Traits::erase(ir, op);
+                        Traits::retype_parameter(ir, value, tile);
+                      };
+
+}  // namespace tessera

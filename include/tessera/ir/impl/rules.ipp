@@ -1,0 +1,201 @@
+#include <algorithm>
+#include <numeric>
+
+#include <tessera/ir/rules.hpp>
+
+namespace tessera {
+namespace detail::rules {
+
+/// (i, j) -> (i, k, j)
+inline sharding_rule broadcast_rule(const broadcast_op& broadcast, const shape& input, const shape& output) {
+  sharding_rule rule;
+  for (int dim = 0; dim < output.rank(); ++dim) {
+    const int source = broadcast.dimensions.index_of(dim);
+    if (source < input.rank() && input[source] == output[dim]) {
+      rule.add_parallel(output[dim], {operand_dim(0, source), result_dim(0, dim)});
+    } else {
+      rule.add_parallel(output[dim], {result_dim(0, dim)});
+    }
+  }
+  return rule;
+}
+
+/// (i, j) -> (j, i)
+inline sharding_rule transpose_rule(const transpose_op& transpose, const shape& output) {
+  sharding_rule rule;
+  for (int dim = 0; dim < output.rank(); ++dim) {
+    rule.add_parallel(output[dim], {operand_dim(0, transpose.dimensions[dim]), result_dim(0, dim)});
+  }
+  return rule;
+}
+
+/// One side of a reshape, consumed factor by factor from its most major dimension.
+class reshape_side {
+ public:
+  reshape_side(const shape& array, bool of_result) : sizes_(array.sizes), of_result_(of_result) { take(1); }
+
+  [[nodiscard]] bool done() const noexcept { return dim_ == sizes_.size(); }
+  [[nodiscard]] std::int64_t left_in_dim() const noexcept { return left_; }
+  [[nodiscard]] std::int64_t taken() const noexcept { return taken_; }
+  [[nodiscard]] tensor_dim place() const noexcept { return {of_result_, 0, dim_}; }
+
+  void take(std::int64_t size) noexcept {
+    taken_ *= size;
+    left_ /= size;
+    while (left_ == 1 && ++dim_ < sizes_.size()) left_ = sizes_[dim_];
+  }
+
+ private:
+  const extents& sizes_;
+  bool of_result_;
+  int dim_ = -1;
+  std::int64_t left_ = 1;
+  std::int64_t taken_ = 1;
+};
+
+/// [8,3] to [2,12] is (ij, k) -> (i, jk). [6,4] to [4,6] shares only a major 2, and the rest stays whole.
+inline sharding_rule reshape_rule(const shape& input, const shape& output) {
+  sharding_rule rule;
+  if (input.element_count() == 0) return rule;
+  reshape_side from(input, false);
+  reshape_side to(output, true);
+  while (!from.done() || !to.done()) {
+    const std::int64_t shared = from.taken() == to.taken() ? std::gcd(from.left_in_dim(), to.left_in_dim()) : 1;
+    if (shared > 1) {
+      rule.add_parallel(shared, {from.place(), to.place()});
+      from.take(shared);
+      to.take(shared);
+    } else {
+      reshape_side& behind = from.taken() <= to.taken() ? from : to;
+      rule.add({behind.left_in_dim(), factor_kind::whole}, {behind.place()});
+      behind.take(behind.left_in_dim());
+    }
+  }
+  return rule;
+}
+
+/// (i, k, j), () -> (i, j). Splitting k leaves partial results, which the op's own combiner finishes.
+inline sharding_rule reduce_rule(const reduce_op& reduce, op_arrays arrays, std::optional<opcode> combiner) {
+  sharding_rule rule;
+  const shape& input = arrays.operand(0);
+  int kept = 0;
+  for (int dim = 0; dim < input.rank(); ++dim) {
+    sharding_rule::dims places;
+    for (int index = 0; index < arrays.result_count(); ++index) places.push_back(operand_dim(index, dim));
+    if (!reduce.dimensions.contains(dim)) {
+      for (int index = 0; index < arrays.result_count(); ++index) places.push_back(result_dim(index, kept));
+      rule.add_parallel(input[dim], places);
+      ++kept;
+    } else if (combiner) {
+      rule.add_reduced(input[dim], places, *combiner);
+    } else {
+      rule.add({input[dim], factor_kind::whole}, places);
+    }
+  }
+  return rule.allow_identity_padding();
+}
+
+/// (b, i, k), (b, k, j) -> (b, i, j)
+inline sharding_rule dot_rule(const dot_op& dot, op_arrays arrays) {
+  sharding_rule rule;
+  const shape& lhs = arrays.operand(0);
+  int next = 0;
+  for (; next < dot.lhs_batch_dims.size(); ++next) {
+    const int dim = dot.lhs_batch_dims[next];
+    rule.add_parallel(lhs[dim], {operand_dim(0, dim), operand_dim(1, dot.rhs_batch_dims[next]), result_dim(0, next)});
+  }
+  const auto add_free_dims = [&](int side, const dim_list& batch, const dim_list& contracting) {
+    for (int dim = 0; dim < arrays.operand(side).rank(); ++dim) {
+      if (batch.contains(dim) || contracting.contains(dim)) continue;
+      rule.add_parallel(arrays.operand(side)[dim], {operand_dim(side, dim), result_dim(0, next++)});
+    }
+  };
+  add_free_dims(0, dot.lhs_batch_dims, dot.lhs_contracting_dims);
+  add_free_dims(1, dot.rhs_batch_dims, dot.rhs_contracting_dims);
+  const opcode sum = arrays.result().type == element_type::pred ? opcode::or_ : opcode::add;
+  for (int index = 0; index < dot.lhs_contracting_dims.size(); ++index) {
+    const int dim = dot.lhs_contracting_dims[index];
+    rule.add_reduced(lhs[dim], {operand_dim(0, dim), operand_dim(1, dot.rhs_contracting_dims[index])}, sum);
+  }
+  return rule.allow_identity_padding();
+}
+
+inline text describe(tensor_dim place) {
+  return concat("dimension ", place.dim, place.of_result ? " of result " : " of operand ", place.tensor);
+}
+
+inline result<void> check_use(const sharding_rule& rule, factor_use use, op_arrays arrays) {
+  const auto [index, place] = use;
+  const auto tensors = place.of_result ? arrays.results : arrays.operands;
+  const auto tensor = static_cast<std::size_t>(place.tensor);
+  if (tensor >= tensors.size() || place.dim < 0 || place.dim >= tensors[tensor]->rank()) {
+    return invalid_input("factor ", index, " names ", describe(place), ", which does not exist");
+  }
+  const factor loop = rule.factors()[static_cast<std::size_t>(index)];
+  if (loop.kind == factor_kind::reduced && place.of_result) {
+    return invalid_input("factor ", index, " is reduced, but names ", describe(place));
+  }
+  extents sizes;
+  int in_tensor = 0;
+  for (const factor_use other : rule.uses()) {
+    if (other.place == place) sizes.push_back(rule.factors()[static_cast<std::size_t>(other.factor)].size);
+    if (other.factor == index && other.place.of_result == place.of_result && other.place.tensor == place.tensor) {
+      ++in_tensor;
+    }
+  }
+  if (in_tensor > 1) return invalid_input("factor ", index, " names ", describe(place), " and the same array again");
+  const std::int64_t size = (*tensors[tensor])[place.dim];
+  const bool may_differ = loop.kind == factor_kind::exchanged && sizes.size() == 1;
+  if (loop.size < 0 || (!may_differ && product(sizes) != size)) {
+    return invalid_input(describe(place), " has size ", size, ", but its factors are ", joined(sizes, " x "));
+  }
+  return {};
+}
+
+}  // namespace detail::rules
+
+sharding_rule elementwise_rule(op_arrays arrays) {
+  sharding_rule rule;
+  const shape& output = arrays.result();
+  for (int dim = 0; dim < output.rank(); ++dim) {
+    sharding_rule::dims places;
+    for (int index = 0; index < arrays.operand_count(); ++index) {
+      if (dim < arrays.operand(index).rank()) places.push_back(operand_dim(index, dim));
+    }
+    for (int index = 0; index < arrays.result_count(); ++index) places.push_back(result_dim(index, dim));
+    rule.add_parallel(output[dim], places);
+  }
+  return rule;
+}
+
+std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std::optional<opcode> combiner) {
+  using namespace detail::rules;
+  switch (operation.code()) {
+    // The last dimension that a change of width adds or drops holds the parts of one element, and has no factor.
+    case opcode::bitcast_convert:
+      if (arrays.operand(0).rank() < arrays.result().rank()) {
+        return elementwise_rule({.operands = arrays.results, .results = arrays.operands});
+      }
+      return elementwise_rule(arrays);
+    case opcode::broadcast: return broadcast_rule(operation.as<broadcast_op>(), arrays.operand(0), arrays.result());
+    case opcode::dot: return dot_rule(operation.as<dot_op>(), arrays);
+    case opcode::iota: return elementwise_rule(arrays);
+    case opcode::reduce: return reduce_rule(operation.as<reduce_op>(), arrays, combiner);
+    case opcode::reshape: return reshape_rule(arrays.operand(0), arrays.result());
+    case opcode::transpose: return transpose_rule(operation.as<transpose_op>(), arrays.result());
+    default: break;
+  }
+  if (is_elementwise(operation.code())) return elementwise_rule(arrays);
+  return std::nullopt;
+}
+
+result<void> check_rule(const sharding_rule& rule, op_arrays arrays) {
+  if (!is_combiner(rule.combiner())) {
+    return invalid_input(rule.combiner(), " cannot combine partial results")
+        .with_note("the combiners are add, multiply, maximum, minimum, and, or and xor");
+  }
+  for (const factor_use use : rule.uses()) TESSERA_TRY(detail::rules::check_use(rule, use, arrays));
+  return {};
+}
+
+}  // namespace tessera

@@ -1,0 +1,10 @@
+// Sharding propagation and SPMD partitioning, of the reference IR or of any other.
+#pragma once
+
+#include <tessera/spmd/adapt.hpp>
+#include <tessera/spmd/device_index.hpp>
+#include <tessera/spmd/emit_reshard.hpp>
+#include <tessera/spmd/options.hpp>
+#include <tessera/spmd/partition.hpp>
+#include <tessera/spmd/propagate.hpp>
+#include <tessera/spmd/rule_registry.hpp>

@@ -1,0 +1,162 @@
+// Propagation and partitioning of any IR that models the concepts of ir/concepts.hpp.
+//
+//   toy::Function function = ...;
+//   TESSERA_TRY(partition_in_place(function, {.devices = 8}));
+//
+// These templates are thin: they read the graph into the reference IR, run the core that is compiled once, and write
+// the answer back. After an error the graph is as it was. Errors call the graph's ops %op0, %op1 and so on, in the
+// order of ops().
+#pragma once
+
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include <tessera/hlo/verify.hpp>
+#include <tessera/ir/concepts.hpp>
+#include <tessera/spmd/detail/imported.hpp>
+#include <tessera/spmd/partition.hpp>
+#include <tessera/spmd/propagate.hpp>
+
+namespace tessera {
+namespace detail {
+
+template <describable_ir Ir>
+struct graph_reader {
+  using traits = ir_traits<Ir>;
+
+  imported_graph graph;
+  std::vector<op_of<Ir>> ops;
+  std::vector<std::pair<value_of<Ir>, hlo::instruction_id>> values;  // The parameters first.
+
+  result<void> read(const Ir& ir) {
+    for (const value_of<Ir> parameter : traits::parameters(ir))
+      bind(parameter, graph.add_parameter(typed(ir, parameter)));
+    for (const op_of<Ir> op : traits::ops(ir)) {
+      TESSERA_TRY_ASSIGN(const auto operands, instructions_of(traits::operands(ir, op)));
+      std::vector<imported_graph::typed_value> results;
+      for (const value_of<Ir> value : traits::results(ir, op)) results.push_back(typed(ir, value));
+      const std::vector<hlo::instruction_id> made = graph.add_op(traits::describe(ir, op), operands, results);
+      auto next = made.begin();
+      for (const value_of<Ir> value : traits::results(ir, op)) bind(value, *next++);
+      ops.push_back(op);
+    }
+    TESSERA_TRY_ASSIGN(const auto outputs, instructions_of(traits::outputs(ir)));
+    graph.finish(outputs);
+    return {};
+  }
+
+ private:
+  static imported_graph::typed_value typed(const Ir& ir, value_of<Ir> value) {
+    return {traits::shape_of(ir, value), traits::annotation(ir, value)};
+  }
+
+  void bind(value_of<Ir> value, hlo::instruction_id id) {
+    values.emplace_back(value, id);
+    by_key_.emplace(traits::key(value), id);
+  }
+
+  template <class Values>
+  result<std::vector<hlo::instruction_id>> instructions_of(Values&& used) const {
+    std::vector<hlo::instruction_id> found;
+    for (const value_of<Ir> value : used) {
+      const auto known = by_key_.find(traits::key(value));
+      if (known == by_key_.end()) {
+        return invalid_input("a value is used before it is defined, after ", ops.size(), " ops")
+            .with_note("ops() must yield each op after the ops that define its operands");
+      }
+      found.push_back(known->second);
+    }
+    return found;
+  }
+
+  std::unordered_map<std::uint64_t, hlo::instruction_id> by_key_;
+};
+
+/// Appends the per-device program to `ir`, and returns the values of its outputs.
+template <writable_ir Ir>
+std::vector<value_of<Ir>> write_back(Ir& ir, const graph_reader<Ir>& reader, const hlo::module& program) {
+  using traits = ir_traits<Ir>;
+  std::vector<std::vector<value_of<Ir>>> written(program.instruction_count());
+  for (const hlo::instruction_id id : program.instructions(program.entry())) {
+    std::vector<value_of<Ir>> operands;
+    for (const hlo::instruction_id operand : program.operands(id)) {
+      operands.insert(operands.end(), written[hlo::index_of(operand)].begin(), written[hlo::index_of(operand)].end());
+    }
+    std::vector<value_of<Ir>>& results = written[hlo::index_of(id)];
+    const shape& type = program.shape_of(id);
+    if (const auto* parameter = program.op_of(id).get_if<parameter_op>()) {
+      results = {reader.values[static_cast<std::size_t>(parameter->number)].first};
+      traits::retype_parameter(ir, results[0], type);
+      traits::annotate(ir, results[0], *program.sharding_of(id));
+    } else if (const auto* element = program.op_of(id).get_if<get_tuple_element_op>()) {
+      results = {operands[static_cast<std::size_t>(element->index)]};
+    } else if (program.opcode_of(id) == opcode::tuple) {
+      results = operands;
+    } else {
+      const site_of<Ir> site{.operands = operands,
+                             .results = type.is_tuple() ? std::span(type.elements) : std::span(&type, 1)};
+      const std::optional<std::size_t> foreign = imported_graph::foreign_number(program, id);
+      const op_of<Ir> made =
+          foreign ? traits::clone(ir, reader.ops[*foreign], site) : traits::make(ir, describe(program, id), site);
+      for (const value_of<Ir> value : traits::results(ir, made)) results.push_back(value);
+    }
+  }
+  return written[hlo::index_of(program.root(program.entry()))];
+}
+
+}  // namespace detail
+
+/// The graph as a verified module whose result is the tuple of its outputs. A foreign op becomes a custom call with
+/// the op's name as its target, so that an executor with a kernel of that name can run it.
+template <describable_ir Ir>
+[[nodiscard]] result<hlo::module> to_hlo(const Ir& ir) {
+  detail::graph_reader<Ir> reader;
+  TESSERA_TRY(reader.read(ir));
+  TESSERA_TRY(hlo::verify(reader.graph.program()));
+  return std::move(reader.graph.program());
+}
+
+/// Annotates every value with its inferred sharding.
+template <annotatable_ir Ir>
+result<void> propagate_in_place(Ir& ir, const spmd_options& options = {}) {
+  detail::graph_reader<Ir> reader;
+  TESSERA_TRY(reader.read(ir));
+  TESSERA_TRY_ASSIGN(const hlo::module annotated, propagate(reader.graph.program(), reader.graph.with_rules(options)));
+  for (const auto& [value, id] : reader.values) {
+    if (const sharding* inferred = annotated.sharding_of(id)) ir_traits<Ir>::annotate(ir, value, *inferred);
+  }
+  return {};
+}
+
+/// Replaces the graph by its per-device program, using only the collectives that the IR can make. Parameters and
+/// outputs then have the shapes of tiles, and are annotated with the shardings of the whole arrays.
+template <writable_ir Ir>
+result<void> partition_in_place(Ir& ir, const spmd_options& options = {}) {
+  using traits = ir_traits<Ir>;
+  detail::graph_reader<Ir> reader;
+  TESSERA_TRY(reader.read(ir));
+  spmd_options limited = reader.graph.with_rules(options);
+  available_collectives& collectives = limited.reshard.collectives;
+  collectives.all_to_all = collectives.all_to_all && traits::can_make(opcode::all_to_all);
+  collectives.collective_permute = collectives.collective_permute && traits::can_make(opcode::collective_permute);
+  collectives.reduce_scatter = collectives.reduce_scatter && traits::can_make(opcode::reduce_scatter);
+  TESSERA_TRY_ASSIGN(const partitioned split, partition(reader.graph.program(), limited));
+  TESSERA_TRY(detail::check_can_make(split.program, [](opcode code) -> bool { return traits::can_make(code); }));
+
+  std::vector<value_of<Ir>> old_outputs;
+  for (const value_of<Ir> value : traits::outputs(ir)) old_outputs.push_back(value);
+  const std::vector<value_of<Ir>> new_outputs = detail::write_back(ir, reader, split.program);
+  const auto shardings = split.program.sharding_of(split.program.root(split.program.entry()))->elements();
+  for (std::size_t index = 0; index < old_outputs.size(); ++index) {
+    if (traits::key(old_outputs[index]) != traits::key(new_outputs[index])) {
+      traits::replace_uses(ir, old_outputs[index], new_outputs[index]);
+    }
+    traits::annotate(ir, new_outputs[index], shardings[index]);
+  }
+  for (auto old = reader.ops.rbegin(); old != reader.ops.rend(); ++old) traits::erase(ir, *old);
+  return {};
+}
+
+}  // namespace tessera

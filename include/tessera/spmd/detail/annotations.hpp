@@ -1,0 +1,48 @@
+// Reads an instruction's sharding annotations, in GSPMD's spelling or in Shardy's, which wins where there are both.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <tessera/sharding/shardy.hpp>
+#include <tessera/spmd/detail/graph.hpp>
+
+namespace tessera::detail {
+
+/// Whether the instruction is a custom call that only marks its operand, and stands for it.
+[[nodiscard]] bool is_marker_call(const hlo::module& program, hlo::instruction_id id) noexcept;
+
+/// The meshes of a module in Shardy's spelling; nothing for one in GSPMD's.
+[[nodiscard]] result<std::optional<mesh_table>> shardy_meshes(const hlo::module& program);
+
+class annotation_reader {
+ public:
+  using leaves = std::span<const std::optional<annotation>>;
+
+  annotation_reader(graph& flat, std::optional<mesh_table> meshes) : graph_(flat), meshes_(std::move(meshes)) {}
+
+  [[nodiscard]] bool is_shardy() const noexcept { return meshes_.has_value(); }
+
+  /// One entry for each leaf of the instruction's shape, or none at all. It is valid until the next call.
+  [[nodiscard]] result<leaves> read(hlo::instruction_id id) {
+    if (!graph_.source.sharding_id_of(id) && (!meshes_ || graph_.source.raw_attributes(id).empty())) return leaves();
+    return read_annotated(id);
+  }
+
+ private:
+  result<leaves> read_annotated(hlo::instruction_id id);
+  result<const std::vector<sharding>*> shardy_shardings(hlo::instruction_id id);
+  result<pool_range> convert(std::span<const sharding> shardings, const shape& whole, dim_set open);
+  result<std::optional<annotation>> convert_leaf(const sharding& given, const shape& leaf, dim_set open);
+
+  graph& graph_;
+  std::optional<mesh_table> meshes_;
+  std::unordered_map<std::string_view, std::vector<sharding>> shardy_by_text_;
+  memo<pool_range> converted_;
+  std::vector<std::optional<annotation>> pool_;
+};
+
+}  // namespace tessera::detail

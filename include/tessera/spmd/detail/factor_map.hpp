@@ -1,0 +1,70 @@
+// A factor rule, arranged to carry placements between an op's tensors and its factors.
+//
+// An *assignment* says which digits split which factor. It is a placement whose dimensions are the factors. Tensors
+// are numbered operands first, then results.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include <tessera/ir/rule.hpp>
+#include <tessera/sharding/placement.hpp>
+
+namespace tessera::detail {
+
+/// Splits `dim` further, as far as `finer` goes on from its present digits and uses none that are taken.
+/// Returns whether anything changed.
+bool refine(placement& where, int dim, axis_span finer) noexcept;
+
+class factor_map {
+ public:
+  /// One factor of one dimension of a tensor.
+  struct entry {
+    int dim;
+    int factor;
+  };
+
+  factor_map(const sharding_rule& rule, int operand_count, int result_count);
+
+  [[nodiscard]] int factor_count() const noexcept { return factors_.size(); }
+  [[nodiscard]] factor_kind kind(int factor) const noexcept { return factors_[factor].kind; }
+  [[nodiscard]] std::int64_t size(int factor) const noexcept { return factors_[factor].size; }
+  [[nodiscard]] opcode combiner() const noexcept { return combiner_; }
+  [[nodiscard]] bool reduces() const noexcept { return reduces_; }
+
+  /// Whether every tensor has the same parallel factors, one for each dimension and in that order.
+  [[nodiscard]] bool is_pointwise() const noexcept { return pointwise_; }
+
+  /// By dimension, and within one from major to minor.
+  [[nodiscard]] std::span<const entry> entries(int tensor) const noexcept {
+    return {entries_.begin() + starts_[tensor], entries_.begin() + starts_[tensor + 1]};
+  }
+
+  /// As much of the tensor's tiling as its factors can take.
+  [[nodiscard]] placement to_factors(int tensor, const placement& where) const noexcept;
+
+  /// The tensor's tiling under an assignment, as far as its dimensions can express it.
+  [[nodiscard]] placement to_tensor(int tensor, const placement& assignment) const noexcept;
+
+  /// What a result is when each device runs the op on its own tiles: unreduced if a reduced factor is split.
+  [[nodiscard]] placement to_result(int tensor, const placement& assignment) const noexcept;
+
+  /// The assignment less what keeps devices from running the op on their own tiles.
+  [[nodiscard]] placement runnable(placement assignment) const noexcept;
+
+ private:
+  struct factor_facts {
+    std::int64_t size;
+    factor_kind kind;
+    bool must_divide;
+  };
+
+  small_vector<factor_facts, 6> factors_;
+  small_vector<entry, 12> entries_;
+  small_vector<int, 6> starts_;  // Of each tensor's entries, and their end.
+  opcode combiner_;
+  bool reduces_ = false;
+  bool pointwise_ = true;
+};
+
+}  // namespace tessera::detail

@@ -1,0 +1,56 @@
+// The ways to run an op on tiles, and what reshards cost.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <tessera/reshard/planner.hpp>
+#include <tessera/spmd/detail/graph.hpp>
+
+namespace tessera::detail {
+
+/// One assignment of digits to an op's factors.
+struct strategy {
+  placement_id assignment{};
+  pool_range tensors;   ///< What it makes of each operand and result: see strategist::placements_of.
+  int parallelism = 1;  ///< How many devices do distinct work.
+};
+
+class strategist {
+ public:
+  strategist(graph& flat, const reshard_options& options) : graph_(flat), options_(options) {}
+
+  /// The few strategies worth pricing, given where the operands are and where the results are wanted. The first
+  /// follows the results. The span is valid until the next call.
+  std::span<const strategy> candidates(const node& at, std::span<const placement_id> tensors);
+
+  /// The strategy that comes closest to giving one tensor this placement, and splits nothing else.
+  strategy following(const node& at, int tensor, placement_id where);
+
+  /// The strategy that takes the first `count` operands as the partial results that they are, and gives partial
+  /// results. There is none unless the op can run on those very tiles.
+  std::optional<strategy> passing_unreduced(const node& at, int count, placement_id partial);
+
+  /// Valid until the next strategy is made.
+  [[nodiscard]] std::span<const placement_id> placements_of(const strategy& chosen) const noexcept {
+    return chosen.tensors.in(placement_pool_);
+  }
+
+  /// Infinite where the planner has no plan.
+  double reshard_cost(type_id type, placement_id from, placement_id to);
+
+ private:
+  pool_range enumerate(const node& at, std::span<const placement_id> tensors);
+  strategy describe(const node& at, placement_id assignment);
+
+  graph& graph_;
+  const reshard_options& options_;
+  memo<pool_range> candidates_;
+  memo<strategy> followers_;
+  memo<double> costs_;
+  std::vector<strategy> strategy_pool_;
+  std::vector<placement_id> placement_pool_;
+  std::vector<placement> views_;
+};
+
+}  // namespace tessera::detail

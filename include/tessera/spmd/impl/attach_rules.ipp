@@ -1,0 +1,92 @@
+#include <tessera/hlo/combiner.hpp>
+#include <tessera/ir/rules.hpp>
+#include <tessera/spmd/detail/graph.hpp>
+#include <tessera/spmd/options.hpp>
+
+namespace tessera::detail {
+namespace attaching {
+
+class rule_finder {
+ public:
+  rule_finder(graph& flat, const rule_registry& registry) : graph_(flat), registry_(registry) {}
+
+  result<void> attach(node& at) {
+    if (at.code == opcode::parameter || at.code == opcode::constant) return {};
+    if (at.code == opcode::custom_call) return attach_custom(at);
+    at.rule = builtin_rule(at);
+    if (at.rule) return {};
+    return unsupported("the op ", graph_.op_of(at).name(), " cannot be partitioned by this build");
+  }
+
+ private:
+  std::optional<rule_id> builtin_rule(const node& at) {
+    // Elementwise ops share one rule whatever they compute, and so all that is remembered about it.
+    const bool pointwise = is_elementwise(at.code) && at.code != opcode::bitcast_convert;
+    const auto callees = graph_.source.callees(at.source);
+    const std::optional<opcode> combiner =
+        pointwise || callees.empty() ? std::nullopt : hlo::combiner_of(graph_.source, callees.back());
+    memo_key key(pointwise, pointwise ? hlo::op_id{} : graph_.source.op_id_of(at.source),
+                 combiner.value_or(opcode::unknown));
+    for (const value_id tensor : graph_.tensors(at)) key.add(graph_.values[tensor].type);
+    return known_.get(key, [&]() -> std::optional<rule_id> {
+      const op_arrays arrays = arrays_of(at);
+      const std::optional<sharding_rule> rule =
+          pointwise ? elementwise_rule(arrays) : rule_for(graph_.op_of(at), arrays, combiner);
+      if (!rule) return std::nullopt;
+      return add(*rule, arrays);
+    });
+  }
+
+  result<void> attach_custom(node& at) {
+    const std::string& target = graph_.op_of(at).as<custom_call_op>().custom_call_target;
+    const rule_registry::rule_maker* maker = registry_.find(target);
+    if (maker == nullptr) {
+      return unsupported("the custom call \"", target, "\" has no sharding rule")
+          .with_note("register one in spmd_options::rules");
+    }
+    if (!is_flat(at)) return unsupported("a custom call with a rule must take arrays, and give one or a tuple of them");
+    const op_arrays arrays = arrays_of(at);
+    TESSERA_TRY_ASSIGN(const sharding_rule rule, (*maker)({graph_.source, at.source, arrays}));
+    if (result<void> checked = check_rule(rule, arrays); !checked) {
+      return std::move(checked).error().with_prefix("in the rule for \"", target, "\", ");
+    }
+    at.rule = add(rule, arrays);
+    return {};
+  }
+
+  [[nodiscard]] bool is_flat(const node& at) const {
+    const auto takes_tuple = [&](hlo::instruction_id operand) { return graph_.source.shape_of(operand).is_tuple(); };
+    return !graph_.results(at).empty() && std::ranges::none_of(graph_.source.operands(at.source), takes_tuple) &&
+           std::ranges::none_of(graph_.source.shape_of(at.source).elements, &shape::is_tuple);
+  }
+
+  op_arrays arrays_of(const node& at) {
+    shapes_.clear();
+    for (const value_id tensor : graph_.tensors(at)) shapes_.push_back(&graph_.type_of(tensor));
+    const std::span<const shape* const> all = shapes_;
+    return {.operands = all.first(at.operand_count), .results = all.subspan(at.operand_count)};
+  }
+
+  rule_id add(const sharding_rule& rule, op_arrays arrays) {
+    graph_.rules.emplace_back(rule, arrays.operand_count(), arrays.result_count());
+    return rule_id{static_cast<std::uint32_t>(graph_.rules.size() - 1)};
+  }
+
+  graph& graph_;
+  const rule_registry& registry_;
+  memo<std::optional<rule_id>> known_;
+  std::vector<const shape*> shapes_;
+};
+
+}  // namespace attaching
+
+result<void> attach_rules(graph& flat, const spmd_options& options) {
+  attaching::rule_finder finder(flat, options.rules);
+  for (const node_id id : flat.schedule) {
+    node& at = flat.nodes[id];
+    if (result<void> attached = finder.attach(at); !attached) return flat.blame(at, std::move(attached).error());
+  }
+  return {};
+}
+
+}  // namespace tessera::detail

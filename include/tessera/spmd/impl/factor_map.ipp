@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include <tessera/spmd/detail/factor_map.hpp>
+
+namespace tessera::detail {
+
+bool refine(placement& where, int dim, axis_span finer) noexcept {
+  int known = where.tile_count(dim);
+  if (known >= index_count(finer) || !is_prefix(where.axes(dim), finer)) return false;
+  bool changed = false;
+  for (digit axis : finer) {
+    const int skipped = gcd(known, axis.size);
+    known /= skipped;
+    axis = after_major_part(axis, skipped);
+    if (axis.size == 1) continue;
+    const digit free = independent_part(axis, where.used_axes());
+    where.split(dim, free);
+    changed = changed || free.size > 1;
+    if (free != axis) break;
+  }
+  return changed;
+}
+
+factor_map::factor_map(const sharding_rule& rule, int operand_count, int result_count) : combiner_(rule.combiner()) {
+  for (const factor loop : rule.factors()) {
+    const bool reduced = loop.kind == factor_kind::reduced;
+    factors_.push_back({loop.size, loop.kind, reduced && !rule.allows_identity_padding()});
+    reduces_ = reduces_ || reduced;
+    pointwise_ = pointwise_ && loop.kind == factor_kind::parallel;
+  }
+
+  const auto tensor_of = [&](tensor_dim place) { return place.tensor + (place.of_result ? operand_count : 0); };
+  starts_.resize(operand_count + result_count + 1);
+  for (const factor_use use : rule.uses()) ++starts_[tensor_of(use.place) + 1];
+  for (int tensor = 1; tensor < starts_.size(); ++tensor) starts_[tensor] += starts_[tensor - 1];
+
+  entries_.resize(starts_.back());
+  small_vector<int, 6> ends = starts_;
+  dim_list results_with(factor_count(), 0);
+  for (const auto [factor, place] : rule.uses()) {
+    const int tensor = tensor_of(place);
+    int slot = ends[tensor]++;
+    for (; slot > starts_[tensor] && entries_[slot - 1].dim > place.dim; --slot) entries_[slot] = entries_[slot - 1];
+    entries_[slot] = {place.dim, factor};
+    // Padding in one factor of a dimension would land in the middle of it.
+    if (slot > starts_[tensor] && entries_[slot - 1].dim == place.dim) {
+      factors_[factor].must_divide = factors_[entries_[slot - 1].factor].must_divide = true;
+      pointwise_ = false;
+    }
+    results_with[factor] += place.of_result ? 1 : 0;
+    pointwise_ = pointwise_ && place.dim == factor;
+  }
+  pointwise_ = pointwise_ && entries_.size() == factor_count() * (operand_count + result_count);
+
+  // A result that lacked a split parallel factor would differ between devices that should agree.
+  for (int factor = 0; factor < factor_count(); ++factor) {
+    if (kind(factor) == factor_kind::parallel && results_with[factor] < result_count) {
+      factors_[factor].kind = factor_kind::whole;
+    }
+  }
+}
+
+placement factor_map::to_factors(int tensor, const placement& where) const noexcept {
+  placement assignment(where.device_count());
+  const std::span<const entry> all = entries(tensor);
+  for (auto current = all.begin(); current != all.end();) {
+    const int dim = current->dim;
+    const auto end = std::find_if(current, all.end(), [dim](entry other) { return other.dim != dim; });
+    const axis_span axes = where.axes(dim);
+    if (!factors_[current->factor].must_divide) {
+      if (kind(current->factor) != factor_kind::whole) assignment.split(current->factor, axes);
+      current = end;
+      continue;
+    }
+    // Fill the factors in turn. A minor one can be split only once those before it are split into single elements.
+    std::int64_t room = size(current->factor);
+    for (digit axis : axes) {
+      while (axis.size > 1 && current != end && kind(current->factor) != factor_kind::whole) {
+        const auto fits = static_cast<int>(gcd<std::int64_t>(axis.size, room));
+        assignment.split(current->factor, major_part(axis, fits));
+        axis = after_major_part(axis, fits);
+        room /= fits;
+        if (room != 1) break;
+        if (++current != end) room = size(current->factor);
+      }
+      if (axis.size > 1) break;
+    }
+    current = end;
+  }
+  return assignment;
+}
+
+placement factor_map::to_tensor(int tensor, const placement& assignment) const noexcept {
+  placement where(assignment.device_count());
+  int blocked_dim = -1;
+  for (const auto [dim, factor] : entries(tensor)) {
+    if (dim == blocked_dim) continue;
+    const axis_span axes = assignment.axes(factor);
+    where.split(dim, axes);
+    if (index_count(axes) != size(factor)) blocked_dim = dim;
+  }
+  return where;
+}
+
+placement factor_map::to_result(int tensor, const placement& assignment) const noexcept {
+  placement where = to_tensor(tensor, assignment);
+  for (int factor = 0; reduces_ && factor < factor_count(); ++factor) {
+    if (kind(factor) != factor_kind::reduced) continue;
+    for (const digit axis : assignment.axes(factor)) where.add_unreduced(axis);
+  }
+  return where;
+}
+
+placement factor_map::runnable(placement assignment) const noexcept {
+  const auto drop = [&](int factor) {
+    const bool was_split = !assignment.axes(factor).empty();
+    if (was_split) assignment = assignment.without_dim(factor);
+    return was_split;
+  };
+  for (int factor = 0; factor < factor_count(); ++factor) {
+    if (kind(factor) == factor_kind::exchanged) drop(factor);
+  }
+  for (bool dropped = !pointwise_; dropped;) {
+    dropped = false;
+    for (int tensor = 0; tensor + 1 < starts_.size(); ++tensor) {
+      int blocked_dim = -1;
+      for (const auto [dim, factor] : entries(tensor)) {
+        if (dim == blocked_dim) dropped = drop(factor) || dropped;
+        if (assignment.tile_count(factor) != size(factor)) blocked_dim = dim;
+      }
+    }
+  }
+  return assignment;
+}
+
+}  // namespace tessera::detail

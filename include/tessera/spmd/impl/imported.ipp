@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <charconv>
+
+#include <tessera/hlo/combiner.hpp>
+#include <tessera/spmd/detail/imported.hpp>
+
+namespace tessera::detail {
+namespace importing {
+
+constexpr std::string_view number_prefix = "\"op ";
+
+}  // namespace importing
+
+imported_graph::imported_graph() { program_.set_entry(program_.add_computation("main")); }
+
+hlo::instruction_id imported_graph::append(const op& operation, const typed_value& result, hlo::instruction_spec rest) {
+  rest.op = program_.intern(operation);
+  rest.shape = program_.intern(result.type);
+  if (result.annotation) rest.sharding = program_.intern(*result.annotation);
+  return program_.append(program_.entry(), rest);
+}
+
+hlo::instruction_id imported_graph::add_parameter(const typed_value& parameter) {
+  const int number = parameter_count_++;
+  return append(parameter_op{number}, parameter, {.name = concat("parameter", number)});
+}
+
+std::vector<hlo::instruction_id> imported_graph::add_op(const op_description& description,
+                                                        std::span<const hlo::instruction_id> operands,
+                                                        std::span<const typed_value> results) {
+  const text name = concat("op", rules_.size());
+  const text number = concat(importing::number_prefix, rules_.size(), '"');
+  const hlo::raw_attribute tag{"backend_config", number};
+  rules_.push_back(description.rule);
+
+  hlo::instruction_spec rest{.operands = operands, .name = name};
+  if (const auto* call = description.operation.get_if<custom_call_op>(); call != nullptr && description.rule) {
+    rest.raw_attributes = {&tag, 1};
+    if (std::ranges::count(foreign_names_, call->custom_call_target) == 0) {
+      foreign_names_.push_back(call->custom_call_target);
+    }
+  }
+  hlo::computation_id reducer{};
+  if (description.combiner && !results.empty()) {
+    reducer = hlo::add_combiner(program_, *description.combiner, results[0].type.type);
+    rest.callees = {&reducer, 1};
+  }
+  if (results.size() == 1) return {append(description.operation, results[0], rest)};
+
+  typed_value all;
+  for (const typed_value& one : results) all.type.elements.push_back(one.type);
+  const hlo::instruction_id tuple = append(description.operation, all, rest);
+  std::vector<hlo::instruction_id> elements;
+  elements.reserve(results.size());
+  for (const typed_value& one : results) {
+    const auto index = static_cast<int>(elements.size());
+    elements.push_back(append(get_tuple_element_op{index}, one, {.operands = {&tuple, 1}, .name = name}));
+  }
+  return elements;
+}
+
+void imported_graph::finish(std::span<const hlo::instruction_id> outputs) {
+  typed_value all;
+  for (const hlo::instruction_id output : outputs) all.type.elements.push_back(program_.shape_of(output));
+  append(opcode::tuple, all, {.operands = outputs, .name = "outputs"});
+}
+
+spmd_options imported_graph::with_rules(spmd_options options) const {
+  for (const std::string& name : foreign_names_) {
+    options.rules.add(name, [this](const custom_call_site& call) -> result<sharding_rule> {
+      if (const auto number = foreign_number(call.program, call.instruction)) return *rules_[*number];
+      return invalid_input("this op has no rule, although others of its name do");
+    });
+  }
+  return options;
+}
+
+std::optional<std::size_t> imported_graph::foreign_number(const hlo::module& program, hlo::instruction_id id) {
+  const std::string_view tag = hlo::find_attribute(program.raw_attributes(id), "backend_config").value_or("");
+  if (!tag.starts_with(importing::number_prefix)) return std::nullopt;
+  std::size_t number = 0;
+  std::from_chars(tag.data() + importing::number_prefix.size(), tag.data() + tag.size(), number);
+  return number;
+}
+
+result<void> check_can_make(const hlo::module& program, bool (*can_make)(opcode)) {
+  for (const hlo::instruction_id id : program.instructions(program.entry())) {
+    const opcode code = program.opcode_of(id);
+    const bool is_structure = code == opcode::parameter || code == opcode::tuple || code == opcode::get_tuple_element;
+    if (is_structure || imported_graph::foreign_number(program, id) || can_make(code)) continue;
+    return unsupported("the per-device program needs the op ", code, ", which this IR cannot make")
+        .with_note("add it to can_make() and make() in the IR's ir_traits");
+  }
+  return {};
+}
+
+op_description describe(const hlo::module& program, hlo::instruction_id id) {
+  const auto callees = program.callees(id);
+  return {.operation = program.op_of(id),
+          .combiner = callees.empty() ? std::nullopt : hlo::combiner_of(program, callees.back())};
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <string>
+#include <unordered_map>
+
+#include <tessera/hlo/combiner.hpp>
+#include <tessera/hlo/frontend_attributes.hpp>
+#include <tessera/spmd/detail/program_writer.hpp>
+
+namespace tessera::detail {
+
+program_writer::program_writer(const hlo::module& source, hlo::module& output)
+    : source_(source),
+      output_(output),
+      computation_(output.add_computation(source.name_of(source.entry()))),
+      copied_ops_(source.op_count()),
+      copied_computations_(source.computation_count()) {
+  output_.set_entry(computation_);
+  output_.reserve(source.instruction_count() + (source.instruction_count() / 4));
+}
+
+program_writer::value program_writer::make(const op& operation, std::span<const value> operands, const shape& result) {
+  return make_once(output_.intern(operation), operands, output_.intern(result), {});
+}
+
+program_writer::value program_writer::make_combining(const op& operation, std::span<const value> operands,
+                                                     const shape& result, opcode combiner) {
+  const hlo::computation_id reducer = combiner_computation(combiner, shape_of(operands[0]).type);
+  return make_once(output_.intern(operation), operands, output_.intern(result), {&reducer, 1});
+}
+
+program_writer::value program_writer::tuple_element(value tuple, int index) {
+  if (output_.opcode_of(tuple) == opcode::tuple) return output_.operands(tuple)[static_cast<std::size_t>(index)];
+  return make(get_tuple_element_op{index}, {tuple}, shape_of(tuple).elements[static_cast<std::size_t>(index)]);
+}
+
+small_vector<program_writer::value, 4> program_writer::leaves_of(value whole) {
+  if (!shape_of(whole).is_tuple()) return {whole};
+  small_vector<value, 4> found;
+  const auto count = static_cast<int>(shape_of(whole).elements.size());
+  for (int index = 0; index < count; ++index) found.append(leaves_of(tuple_element(whole, index)));
+  return found;
+}
+
+program_writer::value program_writer::assemble(const shape& structure, std::span<const value> leaves) {
+  const value* next = leaves.data();
+  return assemble_from(structure, next);
+}
+
+program_writer::value program_writer::assemble_from(const shape& structure, const value*& next) {
+  if (!structure.is_tuple()) return *next++;
+  small_vector<value, 4> elements;
+  shape tuple;
+  tuple.elements.reserve(structure.elements.size());
+  for (const shape& element : structure.elements) {
+    elements.push_back(assemble_from(element, next));
+    tuple.elements.push_back(shape_of(elements.back()));
+  }
+  return make(opcode::tuple, elements, tuple);
+}
+
+program_writer::value program_writer::splat(value scalar, const shape& result) {
+  return result.rank() == 0 ? scalar : make(broadcast_op{}, {scalar}, result);
+}
+
+program_writer::value program_writer::make_once(hlo::op_id operation, std::span<const value> operands,
+                                                hlo::shape_id result, std::span<const hlo::computation_id> callees) {
+  const auto fresh = static_cast<std::uint32_t>(output_.instruction_count());
+  const std::uint64_t hash = hash_integers(hash_mix(hlo::index_of(operation) << 32U, hlo::index_of(result)), operands);
+  const std::uint32_t found = made_.find_or_add(hash, fresh, [&](std::uint32_t index) {
+    const value known{index};
+    return output_.op_id_of(known) == operation && output_.shape_id_of(known) == result &&
+           std::ranges::equal(output_.operands(known), operands) && std::ranges::equal(output_.callees(known), callees);
+  });
+  if (found != fresh) return value{found};
+  return output_.append(computation_, {.op = operation, .shape = result, .operands = operands, .callees = callees});
+}
+
+program_writer::value program_writer::restate(hlo::instruction_id original, std::span<const value> operands,
+                                              hlo::shape_id result) {
+  small_vector<hlo::computation_id, 2> callees;
+  for (const hlo::computation_id callee : source_.callees(original)) callees.push_back(copy_computation(callee));
+
+  // What describes the whole program's shardings or schedule would be wrong in the per-device one.
+  std::string frontend;
+  kept_attributes_.clear();
+  for (hlo::raw_attribute attribute : source_.raw_attributes(original)) {
+    if (attribute.name == "frontend_attributes") {
+      attribute.value = frontend = hlo::without_frontend_attributes(attribute.value, "xla.sdy.");
+    }
+    if (!attribute.value.empty() && attribute.name != "control-predecessors") kept_attributes_.push_back(attribute);
+  }
+  return output_.append(computation_, {.op = copy_op(source_.op_id_of(original)),
+                                       .shape = result,
+                                       .operands = operands,
+                                       .callees = callees,
+                                       .name = source_.name_of(original),
+                                       .raw_attributes = kept_attributes_,
+                                       .place = source_.place_of(original)});
+}
+
+hlo::op_id program_writer::copy_op(hlo::op_id original) {
+  if (!copied_ops_[original]) copied_ops_[original] = output_.intern(source_[original]);
+  return *copied_ops_[original];
+}
+
+hlo::computation_id program_writer::combiner_computation(opcode combiner, element_type type) {
+  return combiners_.get(memo_key(combiner, type), [&] { return hlo::add_combiner(output_, combiner, type); });
+}
+
+hlo::computation_id program_writer::copy_computation(hlo::computation_id original) {
+  if (const std::optional<opcode> combiner = hlo::combiner_of(source_, original)) {
+    const shape& scalar = source_.shape_of(source_.root(original));
+    if (scalar.rank() == 0) return combiner_computation(*combiner, scalar.type);
+  }
+  std::vector<hlo::computation_id> pending;
+  const auto counterpart = [&](hlo::computation_id id) {
+    if (!copied_computations_[id]) {
+      copied_computations_[id] = output_.add_computation(source_.name_of(id));
+      pending.push_back(id);
+    }
+    return *copied_computations_[id];
+  };
+  const hlo::computation_id copy = counterpart(original);
+  while (!pending.empty()) {
+    const hlo::computation_id from = pending.back();
+    pending.pop_back();
+    std::unordered_map<hlo::instruction_id, value> copies;
+    for (const hlo::instruction_id id : source_.instructions(from)) {
+      hlo::instruction_spec spec = source_.spec_of(id);
+      small_vector<value, 4> operands;
+      small_vector<hlo::computation_id, 2> callees;
+      for (const hlo::instruction_id operand : spec.operands) operands.push_back(copies.at(operand));
+      for (const hlo::computation_id callee : spec.callees) callees.push_back(counterpart(callee));
+      spec.op = copy_op(spec.op);
+      spec.shape = output_.intern(source_[spec.shape]);
+      spec.operands = operands;
+      spec.callees = callees;
+      spec.sharding.reset();
+      copies.emplace(id, output_.append(counterpart(from), spec));
+    }
+    output_.set_root(counterpart(from), copies.at(source_.root(from)));
+  }
+  return copy;
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,189 @@
+// Propagation: each op passes the digits that split a factor in one tensor on to the others that have the factor.
+//
+// A placement only ever gets finer, so the work ends. Where two digits compete, the first to arrive wins, and the
+// order of arrival is what settles conflicts: ops that merely rename elements go first, then the others' parallel
+// factors, and last reduced factors and broadcasts, which say least about their neighbours. Within an op, results go
+// before operands and larger tensors before smaller.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include <tessera/spmd/detail/graph.hpp>
+
+namespace tessera::detail {
+namespace propagating {
+
+enum class stage : std::uint8_t { renaming, parallel, reluctant };
+constexpr std::size_t stage_count = 3;
+
+class propagator {
+ public:
+  explicit propagator(graph& flat) : graph_(flat), queued_(flat.nodes.size()), user_starts_(flat.values.size() + 2) {
+    index_users();
+  }
+
+  void run() {
+    for (const node_id id : graph_.schedule) {
+      const auto is_split = [&](value_id tensor) { return graph_.values[tensor].where != placement_id::replicated; };
+      if (std::ranges::any_of(graph_.tensors(graph_.nodes[id]), is_split)) enqueue(id);
+    }
+    for (std::size_t level = 0; level < stage_count;) {
+      fifo& queue = queues_[level];
+      if (queue.next == queue.nodes.size()) {
+        queue.nodes.clear();
+        queue.next = 0;
+        ++level;
+        continue;
+      }
+      const node_id id = queue.nodes[queue.next++];
+      visit(graph_.nodes[id], static_cast<stage>(level));
+      queued_[id][level] = false;  // Only now, since a visit has nothing more to learn from its own changes.
+      level = 0;
+    }
+  }
+
+ private:
+  struct fifo {
+    std::vector<node_id> nodes;
+    std::size_t next = 0;
+  };
+
+  void index_users() {
+    const auto each_use = [&](auto&& action) {
+      for (const node_id id : graph_.schedule) {
+        for (const value_id operand : graph_.operands(graph_.nodes[id])) action(hlo::index_of(operand), id);
+      }
+    };
+    each_use([&](std::size_t operand, node_id) { ++user_starts_[operand + 2]; });
+    std::partial_sum(user_starts_.begin(), user_starts_.end(), user_starts_.begin());
+    users_.resize(user_starts_.back());
+    each_use([&](std::size_t operand, node_id user) { users_[user_starts_[operand + 1]++] = user; });
+  }
+
+  void enqueue(node_id id) {
+    const node& at = graph_.nodes[id];
+    if (!at.rule) return;
+    const auto push = [&](stage when) {
+      const auto level = static_cast<std::size_t>(when);
+      if (!std::exchange(queued_[id][level], true)) queues_[level].nodes.push_back(id);
+    };
+    const bool renames = is_elementwise(at.code) || at.code == opcode::reshape || at.code == opcode::transpose;
+    push(renames ? stage::renaming : stage::parallel);
+    if (at.code == opcode::broadcast || graph_.rule_of(at).reduces()) push(stage::reluctant);
+  }
+
+  void update(value_id id, placement_id where) {
+    value& changed = graph_.values[id];
+    if (changed.where == where) return;
+    changed.where = where;
+    enqueue(changed.producer);
+    const std::size_t index = hlo::index_of(id);
+    for (std::uint32_t use = user_starts_[index]; use < user_starts_[index + 1]; ++use) enqueue(users_[use]);
+  }
+
+  /// The dimensions of a tensor that this visit may split further.
+  [[nodiscard]] dim_set open_dims(const node& at, std::size_t tensor, stage when) const noexcept {
+    const value& candidate = graph_.values[graph_.tensors(at)[tensor]];
+    const bool held_back = at.code == opcode::broadcast && tensor >= at.operand_count && when != stage::reluctant;
+    return candidate.floats() || held_back ? dim_set() : candidate.open;
+  }
+
+  /// The usual case: the tensors of an elementwise op have one placement, or none yet.
+  bool copy_only_placement(const node& at) {
+    placement_id only = placement_id::replicated;
+    for (const value_id tensor : graph_.tensors(at)) {
+      const value& candidate = graph_.values[tensor];
+      if (candidate.where == placement_id::replicated) {
+        if (!candidate.open.empty() && candidate.open != dim_set::all()) return false;
+      } else if (only == placement_id::replicated) {
+        only = candidate.where;
+      } else if (only != candidate.where) {
+        return false;
+      }
+    }
+    if (!graph_.placements[only].unreduced_axes().empty()) return false;
+    for (const value_id tensor : graph_.tensors(at)) {
+      if (!graph_.values[tensor].floats() && !graph_.values[tensor].open.empty()) update(tensor, only);
+    }
+    return true;
+  }
+
+  void visit(const node& at, stage when) {
+    if (graph_.rule_of(at).is_pointwise() && at.code != opcode::broadcast && copy_only_placement(at)) return;
+    const auto tensors = graph_.tensors(at);
+    memo_key key(*at.rule, when);
+    for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+      key.add(graph_.values[tensors[tensor]].where);
+      key.add(open_dims(at, tensor, when).bits());
+    }
+    const pool_range outcome = outcomes_.get(key, [&] { return add_to_pool(outcome_pool_, refined(at, when)); });
+    for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
+      // A value that is two of the operands keeps the first refinement.
+      const placement_id finer = outcome.in(outcome_pool_)[tensor];
+      const placement& now = graph_.placements[graph_.values[tensors[tensor]].where];
+      if (&now != &graph_.placements[finer] && refines(graph_.placements[finer], now)) update(tensors[tensor], finer);
+    }
+  }
+
+  static bool refines(const placement& finer, const placement& coarser) noexcept {
+    for (int dim = 0; dim < coarser.min_rank(); ++dim) {
+      if (!is_prefix(coarser.axes(dim), finer.axes(dim))) return false;
+    }
+    return true;
+  }
+
+  /// The new placement of each of the node's tensors.
+  small_vector<placement_id, 4> refined(const node& at, stage when) {
+    const factor_map& rule = graph_.rule_of(at);
+    const auto tensors = graph_.tensors(at);
+    const int count = static_cast<int>(tensors.size());
+    small_vector<placement_id, 4> outcome;
+    dim_list givers;
+    views_.clear();
+    for (int tensor = 0; tensor < count; ++tensor) {
+      outcome.push_back(graph_.values[tensors[tensor]].where);
+      views_.push_back(rule.to_factors(tensor, graph_.placements[outcome.back()]));
+      if (!views_.back().is_replicated()) givers.push_back(tensor);
+    }
+    const auto precedence = [&](int tensor) {
+      return std::tuple(tensor < static_cast<int>(at.operand_count), -graph_.type_of(tensors[tensor]).element_count(),
+                        tensor);
+    };
+    std::ranges::sort(givers, {}, precedence);
+
+    for (int tensor = 0; tensor < count; ++tensor) {
+      const dim_set open = open_dims(at, static_cast<std::size_t>(tensor), when);
+      if (open.empty()) continue;
+      placement assignment = views_[static_cast<std::size_t>(tensor)];
+      bool learned = false;
+      for (const int giver : givers) {
+        for (const auto [dim, factor] : rule.entries(tensor)) {
+          if (!open.contains(dim) || (rule.kind(factor) == factor_kind::reduced && when != stage::reluctant)) continue;
+          learned = refine(assignment, factor, views_[static_cast<std::size_t>(giver)].axes(factor)) || learned;
+        }
+      }
+      if (!learned) continue;
+      const placement offered = rule.to_tensor(tensor, assignment);
+      placement where = graph_.placements[outcome[tensor]];
+      for (int dim = 0; dim < offered.min_rank(); ++dim) refine(where, dim, offered.axes(dim));
+      outcome[tensor] = graph_.placements.intern(where);
+    }
+    return outcome;
+  }
+
+  graph& graph_;
+  std::array<fifo, stage_count> queues_;
+  id_vector<node_id, std::array<bool, stage_count>> queued_;
+  std::vector<std::uint32_t> user_starts_;
+  std::vector<node_id> users_;
+  memo<pool_range> outcomes_;
+  std::vector<placement_id> outcome_pool_;
+  std::vector<placement> views_;
+};
+
+}  // namespace propagating
+
+void propagate_placements(graph& flat) { propagating::propagator(flat).run(); }
+
+}  // namespace tessera::detail

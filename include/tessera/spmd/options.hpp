@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include <tessera/reshard/planner.hpp>
+#include <tessera/spmd/rule_registry.hpp>
+
+namespace tessera {
+
+/// For `propagate` and `partition`.
+struct spmd_options {
+  /// The number of partitions. It defaults to named_device_count(), else to 1.
+  std::optional<int> devices;
+
+  /// It defaults to the module's `replica_count`, else to 1.
+  std::optional<int> replicas;
+
+  rule_registry rules;
+
+  /// What communication costs, and which collectives may be used.
+  reshard_options reshard;
+
+  /// Skips hlo::verify, for a module that has passed it. Any other module may then crash the partitioner.
+  bool assume_verified = false;
+};
+
+/// The module's `num_partitions`, else the device count that its shardings or meshes name.
+[[nodiscard]] std::optional<int> named_device_count(const hlo::module& program);
+
+}  // namespace tessera

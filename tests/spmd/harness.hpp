@@ -1,0 +1,27 @@
+// Runs a module whole and partitioned, and compares.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <tessera/exec/custom_kernels.hpp>
+#include <tessera/hlo/module.hpp>
+#include <tessera/spmd/options.hpp>
+
+namespace tessera::testing {
+
+/// Inputs are small whole numbers, so that sums are exact in any order. The error says which result differs.
+result<void> compare_runs(const hlo::module& whole, const hlo::module& per_device, int devices,
+                          const custom_kernels& kernels = {});
+
+/// Partitions the text, checks that the answer prints, parses, verifies and computes the same, and returns it.
+result<hlo::module> partition_and_check(std::string_view source, const spmd_options& options = {},
+                                        const custom_kernels& kernels = {});
+
+/// The collectives in order, each with its result's shape: "all-gather f32[8,4], all-reduce f32[]".
+std::string collectives_of(const hlo::module& program);
+
+/// A module with these lines as its entry, and the reducers %sum and %max over f32.
+std::string module_of(std::string_view entry);
+
+}  // namespace tessera::testing

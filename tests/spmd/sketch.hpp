@@ -1,0 +1,90 @@
+// A random program under construction, as lines of HLO text that can be shrunk.
+//
+// All values are small whole numbers, so every order of summation gives the same bits.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include <tessera/ir/shape.hpp>
+
+namespace tessera::testing {
+
+struct sketch_line {
+  shape type;
+  std::string opcode = "parameter";
+  std::vector<int> operands;
+  std::string attributes;  // With a leading comma. For a constant, its literal.
+  std::string sharding;
+  bool is_output = false;
+};
+
+struct sketch {
+  int devices = 1;
+  std::string computations;
+  std::vector<sketch_line> lines;
+
+  /// Leaves out the lines that no output needs.
+  [[nodiscard]] std::string to_text() const;
+};
+
+/// The smallest variant found that still fails.
+sketch shrink(sketch failing, const std::function<bool(const sketch&)>& fails);
+
+/// What a generator of one op needs. Values are line numbers.
+class sketcher {
+ public:
+  explicit sketcher(std::uint32_t seed);
+
+  int below(std::int64_t limit) { return static_cast<int>(random_() % static_cast<std::uint64_t>(limit)); }
+  int between(std::int64_t low, std::int64_t high) { return static_cast<int>(low) + below(high - low + 1); }
+  bool one_in(int count) { return below(count) == 0; }
+  dim_list permutation(int count);
+
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
+
+  std::int64_t random_size();
+  extents random_sizes(int rank);
+
+  /// An array of f32 or s32, most often a recent one.
+  int any_array(int least_rank = 0);
+
+  /// An existing array of this shape, or a new parameter.
+  int array_like(const shape& type);
+  int parameter(const shape& type);
+  int scalar(element_type type, std::string_view literal);
+  int splat(const shape& type, std::string_view literal);
+
+  /// Adds a line, and may annotate it.
+  int add(const shape& type, std::string_view opcode, std::vector<int> operands, std::string_view attributes = {});
+
+  /// Brings a sum or a product back to a small number.
+  int tamed(int value);
+
+  /// The name of a computation that applies `opcode` to two scalars.
+  std::string reducer(std::string_view opcode, element_type type);
+
+  /// By value, since adding a line moves the others.
+  [[nodiscard]] shape type_of(int value) const { return program_.lines[static_cast<std::size_t>(value)].type; }
+
+  sketch finish() &&;
+
+ private:
+  std::string random_sharding(const shape& type);
+
+  std::mt19937 random_;
+  sketch program_;
+  dim_list mesh_;
+};
+
+/// A few ops of every family, with random shapes and shardings.
+sketch random_program(std::uint32_t seed);
+
+}  // namespace tessera::testing
