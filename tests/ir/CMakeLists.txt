@@ -1,1 +1,1 @@
-tessera_add_tests(tessera::algebra)
+tessera_add_tests(tessera::spmd)

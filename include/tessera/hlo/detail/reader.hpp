@@ -57,6 +57,13 @@ inline constexpr character_set name_characters =
   return std::string_view::npos;
 }
 
+/// The place of the first space, tab or line break, or the end.
+[[nodiscard]] inline std::size_t end_of_word(std::string_view source) noexcept {
+  std::size_t end = 0;
+  while (end < source.size() && source[end] > ' ') ++end;
+  return end;
+}
+
 class reader : public tessera::detail::scanner {
  public:
   explicit reader(std::string_view source) noexcept : scanner(source), whole_(source) {}
@@ -85,6 +92,11 @@ class reader : public tessera::detail::scanner {
   }
 
   std::string_view take_name() noexcept { return take_bytes(peek_name().size()); }
+
+  /// Unlike `take`, this does not find ROOT in the name `ROOT.1`.
+  bool take_keyword(std::string_view keyword) noexcept {
+    return peek() == keyword.front() && peek_name() == keyword && take(keyword);
+  }
 
   /// Reads a name with or without its `%`, and gives it without.
   result<std::string_view> read_name(std::string_view of_what) {

@@ -54,6 +54,7 @@ result<void> read_value(reader& in, std::vector<window_dim>& window);
 result<void> read_value(reader& in, convolution_dims& labels);
 result<void> read_value(reader& in, replica_groups& groups);
 result<void> read_value(reader& in, device_pairs& pairs);
+result<void> read_value(reader& in, sharding& value);
 result<void> read_value(reader& in, signature& braced);
 
 void append_value(std::string& out, int value);

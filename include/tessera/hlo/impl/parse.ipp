@@ -7,7 +7,6 @@
 #include <tessera/hlo/detail/text_map.hpp>
 #include <tessera/hlo/detail/value_text.hpp>
 #include <tessera/hlo/parse.hpp>
-#include <tessera/sharding/parse.hpp>
 
 namespace tessera::hlo {
 namespace detail::parsing {
@@ -24,7 +23,7 @@ class parser {
   }
 
   result<module> read_module() && {
-    if (in_.take("HloModule")) TESSERA_TRY(read_header());
+    if (in_.take_keyword("HloModule")) TESSERA_TRY(read_header());
     TESSERA_TRY(read_stack_frame_tables());
     do {
       TESSERA_TRY(read_computation());
@@ -91,7 +90,7 @@ class parser {
     const std::size_t start = in_.offset();
     for (const std::string_view title : {"FileNames", "FunctionNames", "FileLocations", "StackFrames"}) {
       reader table = in_;
-      if (!table.take(title) || table.peek() == '{' || table.peek() == '(') continue;
+      if (!table.take_keyword(title) || table.peek() == '{' || table.peek() == '(') continue;
       in_ = table;
       for (int row = 0; in_.at_number();) {
         TESSERA_TRY(in_.read_number(row));
@@ -104,7 +103,7 @@ class parser {
   }
 
   result<void> read_computation() {
-    const bool is_entry = in_.take("ENTRY");
+    const bool is_entry = in_.take_keyword("ENTRY");
     TESSERA_TRY_ASSIGN(const std::string_view name, in_.read_name("a computation"));
     if (computations_[name]) return error_at(name, "there is already a computation named %", name);
     if (is_entry && has_entry_) return error_at(name, "%", name, " is a second ENTRY computation");
@@ -137,7 +136,8 @@ class parser {
 
   result<shape_id> read_shape_id() {
     const std::string_view ahead = in_.rest();
-    const std::string_view key = ahead.substr(0, ahead.starts_with('(') ? end_of_brackets(ahead, 0) : ahead.find(' '));
+    const std::string_view key =
+        ahead.substr(0, ahead.starts_with('(') ? end_of_brackets(ahead, 0) : end_of_word(ahead));
     std::optional<shape_id>& known = shapes_[key];
     if (known) {
       reader after = in_;
@@ -219,9 +219,9 @@ class parser {
   result<sharding_id> find_sharding(std::string_view piece) {
     std::optional<sharding_id>& known = shardings_[piece];
     if (known) return *known;
-    result<sharding> made = parse_sharding(piece);
-    if (!made) return std::move(made).error().or_at({0, piece.size()}).shifted_by(in_.place_of(piece).offset);
-    return *(known = program_.intern(*made));
+    sharding made;
+    TESSERA_TRY(read_piece(in_, piece, made));
+    return *(known = program_.intern(made));
   }
 
   /// Resolves `name` or `{name, ...}` and appends the handles.
@@ -309,8 +309,17 @@ class parser {
     return {};
   }
 
+  result<shape> infer_omitted_shape(const op& operation) {
+    // Tuples of tuples could double in size with every short line.
+    const auto is_tuple = [&](instruction_id operand) { return program_.shape_of(operand).is_tuple(); };
+    if (operation.code() != opcode::get_tuple_element && std::ranges::any_of(operands_, is_tuple)) {
+      return unsupported("the shape is left out, but an operand is a tuple").with_note("write it after the '='");
+    }
+    return inferrer_.infer(program_, operation, operands_, callees_, nullptr);
+  }
+
   result<void> read_instruction() {
-    const bool is_root = in_.take("ROOT");
+    const bool is_root = in_.take_keyword("ROOT");
     instruction_spec spec;
     TESSERA_TRY_ASSIGN(spec.name, in_.read_name("an instruction"));
     spec.place = in_.place_of(spec.name);
@@ -323,7 +332,7 @@ class parser {
       TESSERA_TRY(read_operation(spec, &program_[spec.shape]));
     } else {
       TESSERA_TRY(read_operation(spec, nullptr));
-      result<shape> inferred = inferrer_.infer(program_, program_[spec.op], operands_, callees_, nullptr);
+      result<shape> inferred = infer_omitted_shape(program_[spec.op]);
       if (!inferred) return std::move(inferred).error().at(spec.place);
       spec.shape = program_.intern(*inferred);
     }

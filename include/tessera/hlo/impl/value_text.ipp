@@ -75,16 +75,6 @@ inline void append_labels(std::string& out, std::string_view letters, int first,
   }
 }
 
-/// Gives the rest of the text to a parser of the algebra.
-template <class T>
-result<void> read_rest(reader& in, T& value, result<T> (*parse_text)(std::string_view)) {
-  result<T> parsed = parse_text(in.rest());
-  if (!parsed) return std::move(parsed).error().shifted_by(in.offset());
-  in.take_bytes(in.rest().size());
-  value = *std::move(parsed);
-  return {};
-}
-
 }  // namespace value_text
 
 result<std::size_t> read_choice(reader& in, std::span<const std::string_view> choices) {
@@ -122,16 +112,6 @@ void append_value(std::string& out, const dim_list& values) { out += concat('{',
 
 result<void> read_value(reader& in, extents& values) { return value_text::read_integers(in, values); }
 void append_value(std::string& out, const extents& values) { out += concat('{', joined(values), '}').view(); }
-
-result<void> read_value(reader& in, replica_groups& groups) {
-  return value_text::read_rest(in, groups, parse_replica_groups);
-}
-void append_value(std::string& out, const replica_groups& groups) { out += concat(groups).view(); }
-
-result<void> read_value(reader& in, device_pairs& pairs) {
-  return value_text::read_rest(in, pairs, parse_device_pairs);
-}
-void append_value(std::string& out, const device_pairs& pairs) { out += concat(pairs).view(); }
 
 result<void> read_value(reader& in, signature& braced) {
   TESSERA_TRY(in.expect('{'));

@@ -12,6 +12,7 @@ namespace tessera::hlo {
 namespace detail::verifying {
 
 inline result<void> check_sharding(const sharding& annotation, const shape& value) {
+  if (value.type == element_type::token) return {};  // That of an outfeed describes its operands.
   if (annotation.is_tuple() && !value.is_tuple())
     return invalid_input("the sharding is a tuple but ", value, " is not");
   const std::vector<const shape*> arrays = leaves(value);
