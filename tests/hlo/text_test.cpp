@@ -154,7 +154,7 @@ TEST_CASE("the printer mends names, and puts callees first") {
   const hlo::computation_id callees[] = {hlo::add_combiner(program, opcode::add, element_type::f32)};
   const hlo::shape_id scalar = program.intern(array_shape(element_type::f32));
   std::vector<hlo::instruction_id> values;
-  for (const std::string_view name : {"x", "x", "x.1", "", "3 \xC3\xA9"}) {
+  for (const std::string_view name : {"x", "x", "x.1", "", "3 \xC3\xA9", "token", "__x"}) {
     const hlo::op_id parameter = program.intern(parameter_op{static_cast<int>(values.size())});
     values.push_back(program.append(entry, {.op = parameter, .shape = scalar, .name = name}));
   }
@@ -177,6 +177,8 @@ ENTRY %add_f32.1 {
   %x.1 = f32[] parameter(2)
   %parameter = f32[] parameter(3)
   %_3___ = f32[] parameter(4)
+  %token_ = f32[] parameter(5)
+  %a_x = f32[] parameter(6)
   ROOT %call = f32[] call(%x, %x.2), to_apply=%add_f32
 }
 )");

@@ -14,8 +14,8 @@
 
 namespace tessera::hlo {
 
-/// Callees come before their callers. A name is kept unless it is empty, repeated within its computation or has
-/// characters that XLA rejects. The module need not pass verify, so a faulty one can be looked at.
+/// Callees come before their callers. A name is kept unless it is empty, repeated within its computation or one
+/// that XLA rejects. The module need not pass verify, so a faulty one can be looked at.
 /// Law: print(*parse(print(m))) == print(m).
 [[nodiscard]] std::string print(const module& program);
 

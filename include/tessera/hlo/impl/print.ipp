@@ -10,8 +10,14 @@ namespace detail::printing {
 
 inline bool starts_name(char character) { return is_in(name_characters, character) && character > '9'; }
 
+/// XLA keeps the names of element types, and those that start with two underscores, for itself.
+inline bool is_type_name(std::string_view name) {
+  return name == "buffer" || (name.find('.') == std::string_view::npos && element_type_named(name));
+}
+inline bool has_reserved_prefix(std::string_view name) { return name.starts_with("__") && !name.starts_with("__xla_"); }
+
 inline bool is_valid_name(std::string_view name) {
-  return !name.empty() && starts_name(name.front()) &&
+  return !name.empty() && starts_name(name.front()) && !is_type_name(name) && !has_reserved_prefix(name) &&
          std::ranges::all_of(name, [](char character) { return is_in(name_characters, character); });
 }
 
@@ -19,6 +25,8 @@ inline std::string mended(std::string_view name) {
   std::string valid(name);
   std::ranges::replace_if(valid, [](char character) { return !is_in(name_characters, character); }, '_');
   if (valid.empty() || !starts_name(valid.front())) valid.insert(valid.begin(), '_');
+  if (has_reserved_prefix(valid)) valid.front() = 'a';
+  if (is_type_name(valid)) valid += '_';
   return valid;
 }
 
