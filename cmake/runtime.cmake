@@ -8,9 +8,10 @@ find_path(TESSERA_DNNL_INCLUDE_DIR dnnl.h REQUIRED)
 find_library(TESSERA_DNNL_LIBRARY dnnl REQUIRED)
 
 tessera_add_library(cpu exec/cpu)
-target_include_directories(tessera_cpu SYSTEM PRIVATE ${TESSERA_DNNL_INCLUDE_DIR})
+# Only xsimd's headers: Debian's target links to xtl, which is neither needed nor installed with it.
+target_include_directories(tessera_cpu SYSTEM PRIVATE ${TESSERA_DNNL_INCLUDE_DIR} ${xsimd_INCLUDE_DIRS})
 target_link_libraries(tessera_cpu PUBLIC tessera::runtime
-                                  PRIVATE TBB::tbb $<BUILD_INTERFACE:xsimd> ${TESSERA_DNNL_LIBRARY} ${CMAKE_DL_LIBS})
+                                  PRIVATE TBB::tbb ${TESSERA_DNNL_LIBRARY} ${CMAKE_DL_LIBS})
 # Every op rounds, so none may be contracted with the next. Neither errno nor exception flags are ever read.
 target_compile_options(tessera_cpu PRIVATE -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
