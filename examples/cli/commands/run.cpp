@@ -1,0 +1,172 @@
+// tessera run: partitions a module and runs it.
+
+#include <algorithm>
+#include <utility>
+
+#include <tessera/runtime/npy.hpp>
+#include <tessera/runtime/random.hpp>
+
+#include "command.hpp"
+#include "device_run.hpp"
+#include "front_end.hpp"
+#include "results.hpp"
+
+namespace tessera::cli {
+namespace {
+
+constexpr std::string_view examples = R"(  tessera run step.hlo --devices 8 --check
+  tessera run step.hlo --inputs arguments/ --outputs results/
+  tessera run step.hlo --repeat 20 --stats times.json
+  tessera run step.spmd.hlo --partitioned)";
+
+result<std::vector<array>> load_arguments(std::span<const port> parameters,
+                                          const std::optional<std::string>& directory) {
+  const auto load = [&](std::size_t leaf) {
+    const port& end = parameters[leaf];
+    if (end.is_token()) return array::zeros(end.whole);
+    return directory ? read_npy(npy_path(*directory, leaf), end.whole) : random_array(end.whole, leaf);
+  };
+  std::vector<array> arguments;
+  for (std::size_t leaf = 0; leaf < parameters.size(); ++leaf) {
+    TESSERA_TRY_ASSIGN(array argument, load(leaf));
+    arguments.push_back(std::move(argument));
+  }
+  return arguments;
+}
+
+/// One run, or the median of `repeat` after a warm-up.
+result<double> time_runs(device_run& devices, std::optional<int> repeat) {
+  if (repeat) TESSERA_TRY(devices.run());
+  std::vector<double> seconds;
+  for (int round = 0; round < repeat.value_or(1); ++round) {
+    const stopwatch watch;
+    TESSERA_TRY(devices.run());
+    seconds.push_back(watch.seconds());
+  }
+  std::sort(seconds.begin(), seconds.end());
+  return (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+}
+
+/// A program that was written for one number of devices means nothing on another.
+result<int> agreed_count(std::string_view flag, std::optional<int> given, std::string_view attribute,
+                         std::optional<int> declared, int otherwise) {
+  if (given && declared && *given != *declared) {
+    return invalid_input(flag, " is ", *given, ", but the per-device program has ", attribute, '=', *declared)
+        .with_note("leave out ", flag);
+  }
+  return given.value_or(declared.value_or(otherwise));
+}
+
+class run_command final : public command {
+ public:
+  description describe() override {
+    std::vector<option> options;
+    input_.describe_to(options);
+    options.insert(
+        options.end(),
+        {{"--executor", "cpu|cuda|mpi", "Where to run (default: cpu, the only one in this build)", &executor_},
+         {"--inputs", "DIR", "Read whole arguments from DIR/0.npy, 1.npy, ... (default: random ones)", &inputs_},
+         {"--outputs", "DIR", "Write whole results to DIR/0.npy, 1.npy, ...", &outputs_},
+         {"--check", "", "Also run the module unpartitioned, and compare", &check_},
+         {"--rtol", "X", "The check's relative tolerance (default: by element type)", &tolerance_.relative},
+         {"--atol", "X", "The check's absolute tolerance (default: by type and magnitude)", &tolerance_.absolute},
+         {"--partitioned", "", "MODULE is a per-device program; arrays have a leading axis of devices", &partitioned_},
+         {"--repeat", "K", "Run K times after a warm-up; --stats has the median", &repeat_},
+         {"--threads", "T", "Use at most T threads (default: one for each core)", &threads_},
+         {"--stats", "FILE", "Write times, instruction counts and peak memory as JSON", &stats_}});
+    partitioning_.describe_to(options);
+    return {"run", "Partition a module and run it on any number of devices", examples, options};
+  }
+
+  result<exit_status> execute(source_file& source) override {
+    TESSERA_TRY(check_usage());
+    TESSERA_TRY_ASSIGN(const spmd_options how, partitioning_.for_library(input_));
+    TESSERA_TRY_ASSIGN(source, read_file(input_.path));
+    TESSERA_TRY_ASSIGN(const parsed_module parsed, parse_module(source));
+    TESSERA_TRY_ASSIGN(device_run devices, partitioned_ ? prepare_as_written(parsed) : prepare_split(parsed, how));
+    TESSERA_TRY_ASSIGN(const std::vector<array> arguments, load_arguments(devices.ends().parameters, inputs_));
+    TESSERA_TRY(devices.set_arguments(arguments));
+    if (outputs_) TESSERA_TRY(make_directory(*outputs_));
+
+    TESSERA_TRY_ASSIGN(const double run_seconds, time_runs(devices, repeat_));
+    figures_.push_back({"run_seconds", run_seconds});
+    figures_.push_back({"peak_bytes", devices.peak_bytes()});
+
+    if (outputs_) TESSERA_TRY(save_results(devices, *outputs_));
+    if (stats_) TESSERA_TRY(write_file(*stats_, to_json(figures_)));
+    if (check_) return check(devices, parsed.program, arguments);
+    if (!outputs_ && stats_ != "-") TESSERA_TRY(print_results(devices));
+    return exit_status::success;
+  }
+
+ private:
+  [[nodiscard]] result<void> check_usage() const {
+    if (check_ && partitioned_) {
+      return invalid_input(
+          "--check needs the unpartitioned module to compare with, so it cannot go with --partitioned");
+    }
+    if (!check_ && (tolerance_.relative || tolerance_.absolute)) return invalid_input("--rtol and --atol need --check");
+    if (executor_ == "cuda" || executor_ == "mpi") {
+      return unsupported("this build has no ", *executor_, " executor").with_note("use --executor cpu");
+    }
+    if (executor_ && executor_ != "cpu")
+      return invalid_input("--executor needs cpu, cuda or mpi, not '", *executor_, '\'');
+    return {};
+  }
+
+  result<device_run> prepare_split(const parsed_module& parsed, const spmd_options& how) {
+    TESSERA_TRY_ASSIGN(const partitioned split, partition(parsed.program, how));
+    figures_ = partition_figures(parsed.seconds, split.statistics, parsed.program, split.program);
+    const hlo::module_header& header = split.program.header;
+    return prepare(split.program, sharded_ports(parsed.program, split.program), header.replica_count.value_or(1),
+                   header.num_partitions.value_or(1));
+  }
+
+  result<device_run> prepare_as_written(const parsed_module& parsed) {
+    const hlo::module& program = parsed.program;
+    TESSERA_TRY_ASSIGN(const int replicas,
+                       agreed_count("--replicas", input_.replicas, "replica_count", program.header.replica_count, 1));
+    TESSERA_TRY_ASSIGN(const int partitions,
+                       agreed_count("--devices", input_.devices, "num_partitions", program.header.num_partitions,
+                                    named_device_count(program).value_or(1)));
+    figures_ = partition_figures(parsed.seconds, {}, program, program);
+    return prepare(program, stacked_ports(program, std::int64_t{replicas} * partitions), replicas, partitions);
+  }
+
+  result<device_run> prepare(const hlo::module& per_device, ports ends, int replicas, int partitions) {
+    const stopwatch watch;
+    result<device_run> devices = device_run::prepare(
+        per_device, std::move(ends), {.threads = threads_, .replicas = replicas, .partitions = partitions});
+    figures_.push_back({"prepare_seconds", watch.seconds()});
+    return devices;
+  }
+
+  [[nodiscard]] result<exit_status> check(const device_run& devices, const hlo::module& whole,
+                                          std::span<const array> arguments) const {
+    // Replicas stay, because the module may have collectives across them.
+    TESSERA_TRY_ASSIGN(
+        device_run reference,
+        device_run::prepare(whole, replicated_ports(whole), {.threads = threads_, .replicas = devices.replicas()}));
+    TESSERA_TRY(reference.set_arguments(arguments));
+    TESSERA_TRY(reference.run());
+    return check_results(devices, reference, whole, tolerance_);
+  }
+
+  module_options input_;
+  partition_options partitioning_;
+  std::optional<std::string> executor_;
+  std::optional<std::string> inputs_;
+  std::optional<std::string> outputs_;
+  std::optional<std::string> stats_;
+  std::optional<int> repeat_;
+  std::optional<int> threads_;
+  tolerance_overrides tolerance_;
+  bool check_ = false;
+  bool partitioned_ = false;
+  statistics figures_;
+};
+
+const registration<run_command> registered;
+
+}  // namespace
+}  // namespace tessera::cli

@@ -1,0 +1,30 @@
+// Reading and writing, with every failure an error value. The name `-` is standard input or output.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include <tessera/support/result.hpp>
+
+namespace tessera::cli {
+
+struct source_file {
+  std::string name;  ///< As messages show it.
+  std::string contents;
+};
+
+result<source_file> read_file(const std::string& path);
+
+/// A regular file is written whole or not at all: after an error, an earlier file of that name is as it was.
+result<void> write_file(const std::string& path, std::string_view contents);
+
+/// Makes the directory and its parents, unless it is there.
+result<void> make_directory(const std::string& path);
+
+/// To standard output. A reader that has stopped reading, such as `head`, is no error.
+result<void> print(std::string_view contents);
+
+/// A line to standard error.
+void print_message(std::string_view message) noexcept;
+
+}  // namespace tessera::cli

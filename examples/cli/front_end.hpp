@@ -1,0 +1,51 @@
+// From HLO text to a per-device program: the steps and options that subcommands share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <tessera/hlo/module.hpp>
+#include <tessera/spmd/partition.hpp>
+
+#include "command.hpp"
+#include "statistics.hpp"
+
+namespace tessera::cli {
+
+/// For any subcommand that reads a module.
+struct module_options {
+  std::string path;
+  std::optional<int> devices;
+  std::optional<int> replicas;
+
+  void describe_to(std::vector<option>& options);
+};
+
+/// For any subcommand that partitions one.
+struct partition_options {
+  std::optional<std::string> windowed_einsum_mib;
+  std::optional<std::string> windowed_einsum_total_bytes;
+  bool windowed_einsum_unroll = false;
+  bool windowed_einsum_ignore_users = false;
+  bool windowed_einsum_one_consumer = false;
+  bool annotate_pipelined_loops = false;
+
+  void describe_to(std::vector<option>& options);
+
+  /// For a module that parse_module gave. An option that the library lacks is `unsupported`.
+  [[nodiscard]] result<spmd_options> for_library(const module_options& input) const;
+};
+
+struct parsed_module {
+  hlo::module program;
+  double seconds = 0;
+};
+
+/// Parses and verifies.
+result<parsed_module> parse_module(const source_file& source);
+
+[[nodiscard]] statistics partition_figures(double parse_seconds, const partition_statistics& times,
+                                           const hlo::module& whole, const hlo::module& per_device);
+
+}  // namespace tessera::cli

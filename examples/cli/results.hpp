@@ -1,0 +1,31 @@
+// What `tessera run` does with the results of a run: saves them, summarises them or checks them.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "command.hpp"
+#include "device_run.hpp"
+
+namespace tessera::cli {
+
+/// The file of a parameter's or result's leaf.
+[[nodiscard]] std::string npy_path(const std::string& directory, std::size_t leaf);
+
+/// The first replica's.
+result<void> save_results(const device_run& finished, const std::string& directory);
+
+/// A line for each of the first replica's, with its first elements.
+result<void> print_results(const device_run& finished);
+
+/// Each replaces its part of the default tolerance.
+struct tolerance_overrides {
+  std::optional<double> relative;
+  std::optional<double> absolute;
+};
+
+/// Compares each replica's results with those of `reference`, a run of `whole`. Prints a line for each, and a verdict.
+result<exit_status> check_results(const device_run& finished, const device_run& reference, const hlo::module& whole,
+                                  tolerance_overrides overrides);
+
+}  // namespace tessera::cli
