@@ -36,9 +36,10 @@ inline result<std::uint64_t> read_float(reader& in, element_type type) {
   const std::string_view ahead = in.rest();
   std::size_t length = 0;
   while (length < ahead.size() && (is_in(name_characters, ahead[length]) || ahead[length] == '+')) ++length;
+  const std::string_view digits = ahead.substr(0, length);
   double value = 0;
-  const auto [end, problem] = std::from_chars(ahead.data(), ahead.data() + length, value);
-  if (length == 0 || end != ahead.data() + length) return in.expected("a number");
+  const auto [end, problem] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (length == 0 || end != digits.data() + digits.size()) return in.expected("a number");
   const std::string_view word = in.take_bytes(length);
 
   const std::uint64_t bits = float_to_bits(type, value);

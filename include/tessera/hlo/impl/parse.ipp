@@ -19,7 +19,8 @@ inline opcode opcode_named(std::string_view name) {
 class parser {
  public:
   explicit parser(std::string_view source) : in_(source) {
-    program_.reserve(static_cast<std::size_t>(std::ranges::count(source.substr(0, 1 << 20), '\n')));
+    constexpr std::size_t typical_line = 64;
+    program_.reserve(std::min<std::size_t>(source.size() / typical_line, 1 << 16));
   }
 
   result<module> read_module() && {

@@ -33,13 +33,12 @@ inline result<void> check_format(std::string_view source) {
 inline std::size_t find_line_comment(std::string_view source, std::size_t next) {
   if (source.find("//", next) == npos) return npos;
   while (next < source.size()) {
-    if (source[next] == '"') {
-      next = end_of_string(source, next);
-    } else if (source[next++] == '/' && next < source.size()) {
-      if (source[next] == '/') return next - 1;
-      if (source[next] != '*') continue;
-      next = source.find("*/", next + 1);
-      if (next != npos) next += 2;
+    const std::string_view ahead = source.substr(next);
+    if (ahead.starts_with("//")) return next;
+    if (ahead.starts_with("/*")) {
+      next = std::min(source.find("*/", next + 2), source.size()) + 2;
+    } else {
+      next = ahead.front() == '"' ? end_of_string(source, next) : next + 1;
     }
   }
   return npos;

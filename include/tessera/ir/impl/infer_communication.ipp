@@ -117,8 +117,9 @@ result<shape> infer_asynchronous(const site& at) {
 }
 
 result<shape> infer_transfer(const site& at) {
-  const shape token = array_shape(element_type::token);
-  const shape context = array_shape(element_type::u32);
+  shape token = array_shape(element_type::token);
+  const bool states_context = at.stated != nullptr && at.stated->elements.size() == 3;
+  const shape context = states_context ? at.stated->elements[1] : array_shape(element_type::u32);
   if (at.code() == opcode::send_done || at.code() == opcode::recv_done) {
     if (at[0].elements.size() != 3) return invalid_input(at[0], " is not the result of a send or recv");
     return at.code() == opcode::send_done ? token : tuple_shape({at[0].elements[0], token});

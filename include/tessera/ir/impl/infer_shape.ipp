@@ -73,7 +73,7 @@ inline result<shape> infer_get_tuple_element(const site& at) {
 }
 
 inline result<shape> infer_after_all(const site& at) {
-  const shape token = array_shape(element_type::token);
+  shape token = array_shape(element_type::token);
   for (const shape* operand : at.operands) TESSERA_TRY(expect_shape("an operand", *operand, token));
   return token;
 }
