@@ -1,4 +1,5 @@
-// What each op of a scalar_function computes, for every backend. All inputs have a defined result, which is XLA's.
+// What each op of a scalar_function computes, for every backend. All inputs have a defined result, which is XLA's
+// except where XLA:CPU contradicts arithmetic; tests/exec/elementwise_test.cpp lists those cases. Subnormals are kept.
 //
 //   scalar::evaluate<opcode::divide>(7, 0, 32)          ==  -1
 //   scalar::evaluate<opcode::shift_left>(1U, 8U, 8)     ==  0       a u8, widened
@@ -210,7 +211,9 @@ TESSERA_HOST_DEVICE auto evaluate(T a, T b, int /*bits*/) noexcept {
     return less == (Code == opcode::maximum) ? b : a;
   } else if constexpr (Code == opcode::power) {
     if (b == T(0) || a == T(1)) return T(1);
-    return a == T(0) && b.imag() == 0 && b.real() > 0 ? T(0) : exp(b * log(a));
+    if (a != T(0)) return exp(b * log(a));
+    constexpr auto nan = std::numeric_limits<typename T::value_type>::quiet_NaN();
+    return b.imag() == 0 && b.real() > 0 ? T(0) : T(nan, nan);
   } else if constexpr (Code == opcode::atan2) {
     const T turn = log(T(b.real() - a.imag(), b.imag() + a.real()) / sqrt((a * a) + (b * b)));
     return T(turn.imag(), -turn.real());

@@ -1,0 +1,11 @@
+# Fails if the AVX2 object defines a function that the linker could also use for callers on any processor.
+execute_process(COMMAND ${NM} --demangle --defined-only ${OBJECTS} OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
+if(NOT symbols MATCHES "avx2_kernels")
+  message(FATAL_ERROR "${OBJECTS} is not the AVX2 object")
+endif()
+string(REGEX MATCHALL " [TW] [^\n]*" shared "${symbols}")
+list(FILTER shared EXCLUDE REGEX "avx2|__clang_call_terminate")
+if(shared)
+  list(JOIN shared "\n" shared)
+  message(FATAL_ERROR "these were compiled for AVX2 and are visible to other objects:\n${shared}")
+endif()
