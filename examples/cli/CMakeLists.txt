@@ -6,11 +6,19 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(fmt CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
-add_executable(tessera_cli ${sources})
+# What the subcommands share. It is a library so that tests can give it programs that no partitioner would write.
+file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER shared_sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(tessera_cli_shared STATIC ${shared_sources})
+target_include_directories(tessera_cli_shared PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tessera_cli_shared PUBLIC tessera::spmd tessera::cpu fmt::fmt
+                                         PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+tessera_set_warnings(tessera_cli_shared)
+
+file(GLOB commands CONFIGURE_DEPENDS commands/*.cpp)
+add_executable(tessera_cli main.cpp ${commands})
 set_target_properties(tessera_cli PROPERTIES OUTPUT_NAME tessera RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(tessera_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tessera_cli PRIVATE tessera::spmd tessera::cpu CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(tessera_cli PRIVATE tessera_cli_shared)
 tessera_set_warnings(tessera_cli)
 
 # These two run once for microseconds, and take several times as long to compile when optimised.

@@ -5,7 +5,7 @@
 //     description describe() override { return {"greet", "Says hello", "", {{"NAME", "", "Whom to greet", &name_}}}; }
 //     result<exit_status> execute(source_file&) override { ... }
 //   };
-//   const registration<greet> registered;
+//   const registration<greet> greet_registration;
 #pragma once
 
 #include <memory>

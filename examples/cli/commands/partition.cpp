@@ -11,7 +11,7 @@
 namespace tessera::cli {
 namespace {
 
-constexpr std::string_view examples = R"(  tessera partition step.hlo --devices 8
+constexpr std::string_view partition_examples = R"(  tessera partition step.hlo --devices 8
   tessera partition step.hlo -o step.spmd.hlo --stats times.json
   tessera partition - < step.hlo | grep all-reduce)";
 
@@ -35,7 +35,8 @@ class partition_command final : public command {
     options.push_back({"--stats", "FILE", "Write times and instruction counts as JSON", &stats_});
     options.push_back({"--repeat", "K", "Do the work K more times; --stats has each stage's fastest", &repeat_});
     partitioning_.describe_to(options);
-    return {"partition", "Propagate a module's shardings and print the per-device program", examples, options};
+    return {"partition", "Propagate a module's shardings and print the per-device program", partition_examples,
+            options};
   }
 
   result<exit_status> execute(source_file& source) override {
@@ -68,7 +69,7 @@ class partition_command final : public command {
   std::optional<int> repeat_;
 };
 
-const registration<partition_command> registered;
+const registration<partition_command> partition_registration;
 
 }  // namespace
 }  // namespace tessera::cli

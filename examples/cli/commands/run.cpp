@@ -14,7 +14,7 @@
 namespace tessera::cli {
 namespace {
 
-constexpr std::string_view examples = R"(  tessera run step.hlo --devices 8 --check
+constexpr std::string_view run_examples = R"(  tessera run step.hlo --devices 8 --check
   tessera run step.hlo --inputs arguments/ --outputs results/
   tessera run step.hlo --repeat 20 --stats times.json
   tessera run step.spmd.hlo --partitioned)";
@@ -75,7 +75,7 @@ class run_command final : public command {
          {"--threads", "T", "Use at most T threads (default: one for each core)", &threads_},
          {"--stats", "FILE", "Write times, instruction counts and peak memory as JSON", &stats_}});
     partitioning_.describe_to(options);
-    return {"run", "Partition a module and run it on any number of devices", examples, options};
+    return {"run", "Partition a module and run it on any number of devices", run_examples, options};
   }
 
   result<exit_status> execute(source_file& source) override {
@@ -102,15 +102,16 @@ class run_command final : public command {
  private:
   [[nodiscard]] result<void> check_usage() const {
     if (check_ && partitioned_) {
-      return invalid_input(
-          "--check needs the unpartitioned module to compare with, so it cannot go with --partitioned");
+      return invalid_input("--check cannot go with --partitioned")
+          .with_note("the check needs the unpartitioned module to compare with");
     }
     if (!check_ && (tolerance_.relative || tolerance_.absolute)) return invalid_input("--rtol and --atol need --check");
     if (executor_ == "cuda" || executor_ == "mpi") {
       return unsupported("this build has no ", *executor_, " executor").with_note("use --executor cpu");
     }
-    if (executor_ && executor_ != "cpu")
+    if (executor_ && executor_ != "cpu") {
       return invalid_input("--executor needs cpu, cuda or mpi, not '", *executor_, '\'');
+    }
     return {};
   }
 
@@ -166,7 +167,7 @@ class run_command final : public command {
   statistics figures_;
 };
 
-const registration<run_command> registered;
+const registration<run_command> run_registration;
 
 }  // namespace
 }  // namespace tessera::cli

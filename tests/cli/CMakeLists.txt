@@ -1,0 +1,5 @@
+if(TARGET tessera_cli)
+  tessera_add_tests(tessera_cli_shared)
+  target_compile_definitions(cli_tests PRIVATE TESSERA_COMMAND_FOLDER="$<TARGET_FILE_DIR:tessera_cli>")
+  add_dependencies(cli_tests tessera_cli)
+endif()
