@@ -1,0 +1,3 @@
+if(TARGET tessera::spmd)
+  tessera_add_benchmarks(tessera::spmd)
+endif()

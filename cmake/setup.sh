@@ -1,0 +1,84 @@
+# Installs packages and builds. The scripts in examples/, tests/, benchmarks/ and .ci/ set `root` and source this.
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
+
+cache_root=${XDG_CACHE_HOME:-$HOME/.cache}/tessera
+tessera=$root/build/release/tessera
+
+# Each need is a Debian package and what shows that it is there: a program, or a <header>.
+command_needs=(
+  cmake=cmake
+  ninja-build=ninja
+  'libboost-dev=<boost/hana/tuple.hpp>'
+  'librange-v3-dev=<range/v3/version.hpp>'
+  'libtbb-dev=<oneapi/tbb.h>'
+  'libdnnl-dev=<dnnl.h>'
+  'libxsimd-dev=<xsimd/xsimd.hpp>'
+  'libcli11-dev=<CLI/CLI.hpp>'
+  'libfmt-dev=<fmt/core.h>'
+  'nlohmann-json3-dev=<nlohmann/json.hpp>'
+)
+test_needs=(
+  'doctest-dev=<doctest/doctest.h>'
+  'libbenchmark-dev=<benchmark/benchmark.h>'
+)
+
+fail() {
+  printf '%s\n' "$(basename "$0"): $1" "${@:2}" >&2
+  exit 2
+}
+
+# holds CONDITION [COMPILER]: asks the preprocessor.
+holds() {
+  printf '#include <version>\n#if !(%s)\n#error\n#endif\n' "$1" | "${2:-${CXX:-c++}}" -std=c++20 -E -x c++ - &>/dev/null
+}
+
+is_met() {
+  local sign=${1#*=}
+  if [[ $sign == '<'* ]]; then
+    # The second test serves a machine that has no compiler yet.
+    holds "__has_include($sign)" || [[ -e /usr/include/${sign:1:-1} ]]
+  else
+    command -v "$sign" >/dev/null
+  fi
+}
+
+# install_missing NEED...
+install_missing() {
+  local need missing=() packages=() as_root=()
+  for need; do
+    is_met "$need" || missing+=("$need")
+  done
+  ((${#missing[@]})) || return 0
+  packages=("${missing[@]%%=*}")
+
+  command -v apt-get >/dev/null ||
+    fail "please install these and run it again (Debian's name, and what was looked for):" "${missing[@]/=/: }"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "there is no sudo, so please run as root:" "apt-get install ${packages[*]}"
+    as_root=(sudo)
+  fi
+  echo "Installing with ${as_root[*]/%/ }apt-get: ${packages[*]}"
+  # A third party's broken source must not stop the install, which fails by itself if the lists are of no use.
+  "${as_root[@]}" apt-get update -qq || true
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=300 "${packages[@]}" >/dev/null
+}
+
+# install_for_build NEED...: also a compiler and all that the command needs.
+install_for_build() {
+  install_missing "g++=${CXX:-c++}" "${command_needs[@]}" "$@"
+  holds 'defined(__cpp_lib_constexpr_vector)' && return
+  [[ -z ${CXX:-} ]] || fail "$CXX is too old: tessera needs g++ 12 or clang 19"
+  install_missing g++-12=g++-12
+  export CXX=g++-12
+}
+
+# Leaves the command at $tessera. A fresh build folder is configured without the tests and benchmarks, so that their
+# packages are not needed; `cmake --preset release` turns them on.
+build_command() {
+  install_for_build
+  if [[ ! -e $root/build/release/build.ninja ]]; then
+    cmake -S "$root" --preset release --log-level=WARNING -DTESSERA_BUILD_TESTS=OFF -DTESSERA_BUILD_BENCHMARKS=OFF
+  fi
+  cmake --build "$root/build/release" --target tessera_cli
+}
