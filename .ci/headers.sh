@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# headers.sh [FILE...]: each public header compiles alone. ccache skips those that are as they were.
+# shellcheck source=.ci/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+install_for_build ccache=ccache
+mkdir -p build/headers
+
+compile_alone() {
+  local unit=build/headers/${1//\//_}
+  echo "#include <${1#include/}>" >"$unit.cpp"
+  ccache "${CXX:-c++}" -std=c++20 -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -Werror \
+    -Iinclude -c "$unit.cpp" -o "$unit.o"
+}
+export -f compile_alone
+
+# shellcheck disable=SC2016 # The inner shell expands it.
+files_matching '^include/.*\.hpp$' "$@" | sed -e '/\/detail\//d' -e '/\/src\.hpp$/d' |
+  xargs -r -d '\n' -n 1 -P "$(nproc)" bash -c 'compile_alone "$1"' _

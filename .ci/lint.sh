@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# lint.sh [FOLDER...]: clang-tidy on the C++ that the release preset builds.
+# shellcheck source=.ci/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+install_for_build "${test_needs[@]}" clang-19=clang++-19 clang-tidy-19=clang-tidy-19 python3=python3
+cmake --preset release --log-level=WARNING >/dev/null
+python3 .ci/tidy.py build/release "$cache_root/tidy" "$@"

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# lint_scripts.sh: shellcheck on the shell scripts, ruff and mypy on the Python.
+# shellcheck source=.ci/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+tools=(ruff==0.12.0 mypy==1.16.1)
+environment=$cache_root/lint-$(sha256sum <<<"${tools[*]}" | cut -c1-12)
+
+install_missing shellcheck=shellcheck python3=python3
+if [[ ! -e $environment/.complete ]]; then
+  python3 -c 'import ensurepip' 2>/dev/null || install_missing 'python3-venv=module ensurepip'
+  echo "Installing into $environment: ${tools[*]}"
+  python3 -m venv --clear "$environment"
+  "$environment/bin/pip" install --quiet --disable-pip-version-check "${tools[@]}"
+  touch "$environment/.complete"
+fi
+
+files_matching '(\.sh|^\.ci/run)$' | xargs -d '\n' shellcheck --external-sources
+mapfile -t python_files < <(files_matching '\.py$')
+"$environment/bin/ruff" check --quiet "${python_files[@]}"
+"$environment/bin/ruff" format --quiet --diff "${python_files[@]}"
+"$environment/bin/mypy" --strict --ignore-missing-imports --scripts-are-modules --no-error-summary \
+  --cache-dir "$environment/mypy-cache" "${python_files[@]}"

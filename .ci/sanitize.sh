@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# sanitize.sh [CTEST_ARGUMENT...]: the tests under clang 19 with ASan and UBSan, warnings as errors.
+# shellcheck source=.ci/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+install_for_build "${test_needs[@]}" ccache=ccache clang-19=clang++-19
+install_missing "libclang-rt-19-dev=<$(clang++-19 -print-resource-dir)/include/sanitizer/asan_interface.h>" \
+  llvm-19=llvm-symbolizer-19
+cmake --preset sanitize
+cmake --build --preset sanitize
+export UBSAN_OPTIONS=print_stacktrace=1
+ctest --preset sanitize --parallel "$(nproc)" --no-tests=error "$@"

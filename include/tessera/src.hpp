@@ -1,0 +1,45 @@
+// The bodies of tessera::spmd, for a build without CMake: include this in exactly one source file, and link nothing.
+//
+//   g++ -std=c++20 -O2 -Itessera/include -include tessera/src.hpp main.cpp
+//
+// It needs the headers of Boost and range-v3.
+#pragma once
+
+#include <tessera/hlo/impl/attribute_text.ipp>
+#include <tessera/hlo/impl/builder.ipp>
+#include <tessera/hlo/impl/call_order.ipp>
+#include <tessera/hlo/impl/combiner.ipp>
+#include <tessera/hlo/impl/device_text.ipp>
+#include <tessera/hlo/impl/frontend_attributes.ipp>
+#include <tessera/hlo/impl/literal_text.ipp>
+#include <tessera/hlo/impl/module.ipp>
+#include <tessera/hlo/impl/parse.ipp>
+#include <tessera/hlo/impl/print.ipp>
+#include <tessera/hlo/impl/shape_text.ipp>
+#include <tessera/hlo/impl/source_text.ipp>
+#include <tessera/hlo/impl/value_text.ipp>
+#include <tessera/hlo/impl/verify.ipp>
+#include <tessera/hlo/impl/verify_collective.ipp>
+#include <tessera/ir/impl/constant.ipp>
+#include <tessera/ir/impl/infer_communication.ipp>
+#include <tessera/ir/impl/infer_elementwise.ipp>
+#include <tessera/ir/impl/infer_movement.ipp>
+#include <tessera/ir/impl/infer_reductions.ipp>
+#include <tessera/ir/impl/infer_shape.ipp>
+#include <tessera/ir/impl/op.ipp>
+#include <tessera/ir/impl/rules.ipp>
+#include <tessera/ir/impl/shape.ipp>
+#include <tessera/spmd/impl/annotations.ipp>
+#include <tessera/spmd/impl/attach_rules.ipp>
+#include <tessera/spmd/impl/boundary.ipp>
+#include <tessera/spmd/impl/factor_map.ipp>
+#include <tessera/spmd/impl/flatten.ipp>
+#include <tessera/spmd/impl/imported.ipp>
+#include <tessera/spmd/impl/lower_by_rule.ipp>
+#include <tessera/spmd/impl/partition.ipp>
+#include <tessera/spmd/impl/program_writer.ipp>
+#include <tessera/spmd/impl/propagate.ipp>
+#include <tessera/spmd/impl/propagate_placements.ipp>
+#include <tessera/spmd/impl/step_layout.ipp>
+#include <tessera/spmd/impl/strategy.ipp>
+#include <tessera/spmd/impl/tiles.ipp>
