@@ -2,7 +2,7 @@
 //
 //   dot       b2 = b0 x b1
 //   loop      b4 = maximum(b2 + b3, 0)        b3 is read with strides {0, 1}: a broadcast
-//   all-reduce b5 = b4                        b5 lies where b2 did
+//   all-reduce b5 = b4                        b2, b4 and b5 share their bytes
 //
 // Calls are inlined and tuples are gone. Elementwise ops, reductions and all ops that only move elements become
 // fused loops, so a backend supplies one loop runner and a few kernels. All devices share the plan and one pool of
@@ -79,7 +79,8 @@ struct step_origin {
 struct step {
   std::variant<loop, kernel, collective> work;
   std::vector<array_ref> inputs;
-  std::vector<array_ref> outputs;  ///< They overlap no input.
+  /// They overlap no input, except that a dense output of a loop or an all-reduce may lie exactly on a dense input.
+  std::vector<array_ref> outputs;
   step_origin origin;
 };
 

@@ -8,6 +8,12 @@
 
 namespace tessera::exec::detail {
 
+/// Whether `ref` is all of its buffer, in order and in the type that was written.
+[[nodiscard]] inline bool is_whole(const plan& draft, const array_ref& ref) noexcept {
+  const buffer& holder = draft[ref.buffer];
+  return is_dense(ref) && ref.offset == 0 && ref.type == holder.type && ref.byte_size() == holder.size;
+}
+
 /// Drops the steps that no result needs, and joins loops with the loops that read them.
 void fuse_loops(plan& draft);
 

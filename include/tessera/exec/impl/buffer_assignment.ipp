@@ -1,5 +1,6 @@
 // A temporary holds its bytes from the first step that names it to the last. Each new one takes the smallest gap
-// that fits, and among equals the one freed last, which is the likeliest to be in the cache.
+// that fits, and among equals the one freed last, which is the likeliest to be in the cache. Better still, a step
+// that works element by element writes over an input that it is the last to read.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -71,6 +72,11 @@ inline std::vector<std::size_t> buffers_of(const step& user) {
   return named;
 }
 
+inline bool works_by_element(const step& user) {
+  const auto* exchange = std::get_if<collective>(&user.work);
+  return exchange != nullptr ? exchange->code == opcode::all_reduce : std::holds_alternative<loop>(user.work);
+}
+
 }  // namespace tessera::exec::detail::liveness
 
 namespace tessera::exec::detail {
@@ -94,6 +100,20 @@ result<void> assign_buffers(plan& draft) {
   }
   for (std::size_t position = 0; position < end; ++position) {
     const std::vector<std::size_t> named = liveness::buffers_of(draft.steps[position]);
+    const step& user = draft.steps[position];
+    for (const array_ref& output : user.outputs) {
+      const std::size_t heir = hlo::index_of(output.buffer);
+      if (placed[heir] || !liveness::works_by_element(user) || !is_whole(draft, output)) continue;
+      const auto spent = std::ranges::find_if(user.inputs, [&](const array_ref& input) {
+        const std::size_t id = hlo::index_of(input.buffer);
+        return last_use[id] == position && is_whole(draft, input) && input.byte_size() == output.byte_size() &&
+               std::ranges::count(named, id) == 1;
+      });
+      if (spent == user.inputs.end()) continue;
+      draft.buffers[heir].offset = draft[spent->buffer].offset;
+      placed[heir] = true;
+      last_use[hlo::index_of(spent->buffer)] = end;  // Its bytes are now the output's to give back.
+    }
     for (const std::size_t id : named) {
       if (!placed[id]) TESSERA_TRY(memory.take(draft.buffers[id]));
       placed[id] = true;

@@ -40,11 +40,6 @@ inline std::optional<break_list> with_breaks_of(const step& member, break_list b
   return clash == breaks.end() ? std::optional(std::move(breaks)) : std::nullopt;
 }
 
-inline bool is_whole(const plan& draft, const array_ref& ref) {
-  return is_dense(ref) && ref.offset == 0 && ref.type == draft[ref.buffer].type &&
-         ref.byte_size() == draft[ref.buffer].size;
-}
-
 /// Whether the step is a loop that defines all of one buffer.
 inline bool is_map(const plan& draft, const step& candidate) {
   const auto* work = std::get_if<loop>(&candidate.work);
@@ -221,7 +216,7 @@ std::optional<scalar_function> fuse_scalars(const plan& draft, std::span<const s
   for (const array_ref& parameter : parameters) joiner.value_of(parameter);
   for (const step& member : steps) {
     if (!fusion::is_map(draft, member) || member.outputs[0].element_count() != 1) return std::nullopt;
-    const auto is_plain = [&](const array_ref& ref) { return fusion::is_whole(draft, ref); };
+    const auto is_plain = [&](const array_ref& ref) { return is_whole(draft, ref); };
     if (!std::ranges::all_of(member.inputs, is_plain)) return std::nullopt;
     joiner.add(member);
   }

@@ -26,12 +26,20 @@ auto with_width(int width, Visitor visit) {
   }
 }
 
+/// The element may lie beyond the array.
+inline void prefetch(const std::uint32_t* array, std::int64_t offset) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(array) + (offset * sizeof *array);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Gathers a block whose columns are contiguous, four by four.
 /// Requires: both sizes are multiples of 4.
 inline void gather_transposed(std::uint32_t* __restrict to, const std::uint32_t* __restrict from,
                               const block_layout layout) {
   using quad [[gnu::vector_size(16)]] = std::uint32_t;
   for (int column = 0; column < layout.columns; column += 4) {
+    // No hardware prefetcher follows these strides, so ask for the next block's lines.
+    for (int i = 0; i < 4; ++i) prefetch(from, (layout.columns + column + i) * layout.column_stride);
     for (int row = 0; row < layout.rows; row += 4) {
       quad in[4];
       for (int i = 0; i < 4; ++i) std::memcpy(&in[i], from + ((column + i) * layout.column_stride) + row, sizeof(quad));

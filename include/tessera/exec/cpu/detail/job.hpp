@@ -58,7 +58,8 @@ struct job {
 inline constexpr std::int64_t task_elements = 1 << 15;
 
 result<job> loop_job(const exec::step& step, const vector_kernels& kernels);
-result<job> dot_job(const exec::step& step);
+/// Taller tiles are more efficient, so they shrink only until there are `wanted_tasks` of them.
+result<job> dot_job(const exec::step& step, int wanted_tasks);
 result<job> reduce_job(const exec::step& step, const vector_kernels& kernels);
 result<job> collective_job(const exec::step& step, const vector_kernels& kernels);
 result<job> custom_call_job(const exec::step& step, const custom_kernels& kernels);

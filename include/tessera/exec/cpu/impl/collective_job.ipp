@@ -47,8 +47,8 @@ class reducer {
         } else if (member == 0) {
           total = reduce_block(work, lanes, first, count);
         }
-        std::memcpy(work.address(step_->outputs[0], member) + (first * width_), total,
-                    static_cast<std::size_t>(count) * width_);
+        std::memmove(work.address(step_->outputs[0], member) + (first * width_), total,
+                     static_cast<std::size_t>(count) * width_);
       }
       first += count;
     }

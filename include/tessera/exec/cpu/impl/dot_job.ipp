@@ -12,10 +12,11 @@
 namespace tessera::cpu::detail::products {
 
 // The most that one call multiplies.
-inline constexpr std::int64_t tile_rows = 512;
+inline constexpr std::int64_t max_tile_rows = 512;
 inline constexpr std::int64_t tile_columns = 512;
 inline constexpr std::int64_t tile_depth = 512;
 
+inline constexpr std::int64_t min_tile_rows = 64;
 inline constexpr std::int64_t task_multiplies = 1 << 21;
 
 template <class T>
@@ -102,7 +103,7 @@ struct blas_operand {
   }
 };
 
-inline constexpr std::int64_t spread_floats = tile_depth * (std::max(tile_rows, tile_columns) + 16);
+inline constexpr std::int64_t spread_floats = tile_depth * (std::max(max_tile_rows, tile_columns) + 16);
 inline constexpr std::int64_t min_uses_to_spread = 64;
 
 inline bool multiply_tile(const matrix<float>& a, const matrix<float>& b, const matrix<float>& c, std::byte* scratch) {
@@ -138,14 +139,17 @@ bool multiply_tile(const matrix<T>& a, const matrix<T>& b, const matrix<T>& c, s
 }
 
 template <class T>
-job tiled_job(const exec::step& step) {
+job tiled_job(const exec::step& step, int wanted_tasks) {
   const exec::array_ref& out = step.outputs[0];
   const std::int64_t rows = out.sizes[out.rank() - 2];
   const std::int64_t columns = out.sizes.back();
   const std::int64_t depth = step.inputs[0].sizes.back();
-  const std::int64_t down = ceil_div(rows, tile_rows);
   const std::int64_t across = ceil_div(columns, tile_columns);
-  const std::int64_t tiles = out.element_count() / (rows * columns) * down * across;
+  const std::int64_t strips = out.element_count() / (rows * columns) * across;
+  std::int64_t tile_rows = max_tile_rows;
+  while (tile_rows > min_tile_rows && strips * ceil_div(rows, tile_rows) < wanted_tasks) tile_rows /= 2;
+  const std::int64_t down = ceil_div(rows, tile_rows);
+  const std::int64_t tiles = strips * down;
   const std::int64_t per_task =
       ceil_div(ceil_div(task_multiplies, depth), std::min(rows, tile_rows) * std::min(columns, tile_columns));
 
@@ -170,15 +174,15 @@ job tiled_job(const exec::step& step) {
 
 namespace tessera::cpu::detail {
 
-result<job> dot_job(const exec::step& step) {
+result<job> dot_job(const exec::step& step, int wanted_tasks) {
   switch (const element_type type = step.outputs[0].type) {
-    case element_type::f32: return products::tiled_job<float>(step);
-    case element_type::f64: return products::tiled_job<double>(step);
-    case element_type::c64: return products::tiled_job<std::complex<float>>(step);
-    case element_type::c128: return products::tiled_job<std::complex<double>>(step);
+    case element_type::f32: return products::tiled_job<float>(step, wanted_tasks);
+    case element_type::f64: return products::tiled_job<double>(step, wanted_tasks);
+    case element_type::c64: return products::tiled_job<std::complex<float>>(step, wanted_tasks);
+    case element_type::c128: return products::tiled_job<std::complex<double>>(step, wanted_tasks);
     default:  // Sums of products wrap alike with and without a sign.
-      return bit_width(type) == 32 ? products::tiled_job<std::uint32_t>(step)
-                                   : products::tiled_job<std::uint64_t>(step);
+      return bit_width(type) == 32 ? products::tiled_job<std::uint32_t>(step, wanted_tasks)
+                                   : products::tiled_job<std::uint64_t>(step, wanted_tasks);
   }
 }
 

@@ -25,12 +25,13 @@ inline result<const vector_kernels*> kernels_for(std::optional<instruction_set> 
   return &baseline_kernels;
 }
 
-inline result<job> prepare(const exec::step& step, const vector_kernels& vectors, const custom_kernels& customs) {
+inline result<job> prepare(const exec::step& step, const vector_kernels& vectors, const options& how) {
   if (std::holds_alternative<exec::loop>(step.work)) return loop_job(step, vectors);
   if (std::holds_alternative<exec::collective>(step.work)) return collective_job(step, vectors);
   switch (const opcode code = std::get<exec::kernel>(step.work).operation.code()) {
-    case opcode::custom_call: return custom_call_job(step, customs);
-    case opcode::dot: return dot_job(step);
+    case opcode::custom_call: return custom_call_job(step, how.kernels);
+    case opcode::dot:  // Cut for the machine's cores, not for the threads in use, on which no result may depend.
+      return dot_job(step, ceil_div(tbb::info::default_concurrency(), how.replicas * how.partitions));
     case opcode::reduce: return reduce_job(step, vectors);
     default: return unsupported("cannot run %", step.origin.name, ": the CPU backend has no kernel for ", code);
   }
@@ -155,7 +156,7 @@ result<executable> compile(const hlo::module& program, const options& how) {
   auto compiled = std::make_unique<executable::state>(std::move(planned));
   const exec::plan& plan = compiled->plan;
   for (const exec::step& step : plan.steps) {
-    result<detail::job> work = detail::prepare(step, *vectors, how.kernels);
+    result<detail::job> work = detail::prepare(step, *vectors, how);
     if (!work) return std::move(work).error().or_at(step.origin.place);
     compiled->machine.jobs.push_back(*std::move(work));
   }

@@ -155,11 +155,17 @@ class runner {
       return block_layout{rows, columns, array.row_stride, array.column_stride};
     };
 
+    // An input that an output lies on is copied first, since an op may read it after another has written there.
+    const auto is_overwritten = [outputs = std::span(output_starts, outputs_.size())](const std::byte* start) {
+      return std::ranges::find(outputs, start) != outputs.end();
+    };
+
     for (int i = 0; i < std::ssize(inputs_); ++i) {
       const stream& input = inputs_[i];
       if (input.ref == nullptr) {
         fill_positions(lanes.parameter(i), offset_in(input), layout_in(input));
-      } else if (std::byte* const block = input_starts[i] + (offset_in(input) * input.width); input.in_place) {
+      } else if (std::byte* const block = input_starts[i] + (offset_in(input) * input.width);
+                 input.in_place && !is_overwritten(input_starts[i])) {
         lanes.bind_parameter(i, block);
       } else {
         input.move(lanes.parameter(i), block, layout_in(input));
