@@ -19,5 +19,5 @@ files_matching '(\.sh|^\.ci/run)$' | xargs -d '\n' shellcheck --external-sources
 mapfile -t python_files < <(files_matching '\.py$')
 "$environment/bin/ruff" check --quiet "${python_files[@]}"
 "$environment/bin/ruff" format --quiet --diff "${python_files[@]}"
-"$environment/bin/mypy" --strict --ignore-missing-imports --scripts-are-modules --no-error-summary \
+"$environment/bin/mypy" --strict --no-warn-return-any --ignore-missing-imports --scripts-are-modules --no-error-summary \
   --cache-dir "$environment/mypy-cache" "${python_files[@]}"

@@ -23,7 +23,7 @@ namespace tessera::benchmarks {
 
 /// The value of a result. An error ends the program, because its time would mean nothing.
 template <class T>
-T unwrap(result<T> outcome) {
+T unwrap(result<T>&& outcome) {
   if (!outcome) {
     std::fprintf(stderr, "%s\n", std::string(render(outcome.error()).view()).c_str());
     std::exit(EXIT_FAILURE);

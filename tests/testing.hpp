@@ -35,7 +35,7 @@ namespace tessera::testing {
 
 /// The value of a result. An error ends the test case with its message.
 template <class T>
-T unwrap(result<T> outcome) {
+T unwrap(result<T> outcome) {  // NOLINT(performance-unnecessary-value-param): moved from unless T is void.
   if (!outcome) FAIL(std::string(render(outcome.error()).view()));
   if constexpr (!std::is_void_v<T>) return *std::move(outcome);
 }

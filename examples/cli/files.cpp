@@ -27,14 +27,16 @@ class descriptor {
   explicit descriptor(int number) noexcept : number_(number) {}
   descriptor(const descriptor&) = delete;
   descriptor& operator=(const descriptor&) = delete;
-  ~descriptor() { close(); }
+  ~descriptor() {
+    if (is_open()) ::close(number_);
+  }
 
   [[nodiscard]] bool is_open() const noexcept { return number_ >= 0; }
   [[nodiscard]] int number() const noexcept { return number_; }
 
   /// Some file systems report a full disk only here.
   std::error_code close() noexcept {
-    return is_open() && ::close(std::exchange(number_, -1)) != 0 ? last_error() : std::error_code();
+    return ::close(std::exchange(number_, -1)) != 0 ? last_error() : std::error_code();
   }
 
  private:
@@ -120,7 +122,10 @@ result<void> print(std::string_view contents) {
 }
 
 void print_message(std::string_view message) noexcept {
-  if (!write_all(STDERR_FILENO, message)) write_all(STDERR_FILENO, "\n");
+  // A failure here has nowhere to be reported.
+  for (const std::string_view part : {message, std::string_view("\n")}) {
+    if (write_all(STDERR_FILENO, part)) return;
+  }
 }
 
 }  // namespace tessera::cli

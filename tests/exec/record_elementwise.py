@@ -15,14 +15,14 @@ type with fewer values repeats them. Cases that XLA refuses are named on standar
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import ml_dtypes
 import numpy as np
 from jax._src.lib import _jax, xla_client
 
-Array = np.ndarray[Any, np.dtype[Any]]
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 SAMPLES = {1: 20, 2: 9, 3: 4}
 
@@ -77,7 +77,20 @@ def edge_values(name: str) -> Array:
         unsigned = np.array([number % (1 << bits) for number in numbers], f"u{max(bits // 8, 1)}")
         return unsigned.view(TYPES[name])
     if name in COMPLEX:
-        points = [0, 1, -2.5 + 0.5j, 0.75j, 3 - 4j, -1.25 - 2j, 1e-3 + 2e-3j, 0.5 + 0.25j, 2, -4, 20 + 1j, -1e-5 + 1e-6j]
+        points = [
+            0,
+            1,
+            -2.5 + 0.5j,
+            0.75j,
+            3 - 4j,
+            -1.25 - 2j,
+            1e-3 + 2e-3j,
+            0.5 + 0.25j,
+            2,
+            -4,
+            20 + 1j,
+            -1e-5 + 1e-6j,
+        ]
         return np.array(points, TYPES[name])
     largest = float(ml_dtypes.finfo(TYPES[name]).max)
     first = [np.nan, -0.0, 1.5, -3.0, 0.0, np.inf, -np.inf, 1.0, 0.3]
@@ -149,7 +162,9 @@ def record(cases: list[Case]) -> None:
             record(cases[len(cases) // 2 :])
         return
     for case, answer in zip(cases, answers, strict=True):
-        print(f"{case.opcode} {case.result} {','.join(case.operands)} {answer.tobytes().hex()} {case.attributes}".strip())
+        print(
+            f"{case.opcode} {case.result} {','.join(case.operands)} {answer.tobytes().hex()} {case.attributes}".strip()
+        )
 
 
 def main() -> None:
