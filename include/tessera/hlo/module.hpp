@@ -129,6 +129,8 @@ class module {
     instructions_[index_of(id)].sharding = value;
   }
 
+  void set_shape(instruction_id id, shape_id value) noexcept { instructions_[index_of(id)].shape = value; }
+
   /// Makes room for this many instructions in all.
   void reserve(std::size_t instruction_count);
 

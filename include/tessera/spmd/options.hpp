@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include <tessera/reshard/planner.hpp>
@@ -19,6 +20,10 @@ struct spmd_options {
 
   /// What communication costs, and which collectives may be used.
   reshard_options reshard;
+
+  /// A reshard of an array that a loop only reads is done before the loop, while the tiles that the loop holds for
+  /// that reason are at most this much larger than the arrays' own.
+  std::int64_t max_hoisted_bytes = std::int64_t{256} << 20;
 
   /// Skips hlo::verify, for a module that has passed it. Any other module may then crash the partitioner.
   bool assume_verified = false;

@@ -6,11 +6,9 @@
 namespace tessera::hlo {
 
 std::optional<opcode> combiner_of(const module& program, computation_id reducer) noexcept {
-  constexpr std::array combiners{opcode::add,  opcode::multiply, opcode::maximum, opcode::minimum,
-                                 opcode::and_, opcode::or_,      opcode::xor_};
   const instruction_id root = program.root(reducer);
   const opcode code = program.opcode_of(root);
-  if (std::ranges::find(combiners, code) == combiners.end()) return std::nullopt;
+  if (!is_combiner(code)) return std::nullopt;
   if (!std::ranges::is_permutation(program.operands(root), program.parameters(reducer))) return std::nullopt;
   return code;
 }

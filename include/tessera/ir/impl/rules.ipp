@@ -120,6 +120,15 @@ inline sharding_rule dot_rule(const dot_op& dot, op_arrays arrays) {
   return rule.allow_identity_padding();
 }
 
+/// A collective that the program had already acts alike on every range of the dimensions that it does not name.
+inline sharding_rule collective_rule(const dim_list& named, op_arrays arrays) {
+  sharding_rule rule;
+  for (int dim = 0; arrays.operand_count() == 1 && dim < arrays.result().rank(); ++dim) {
+    if (!named.contains(dim)) rule.add_parallel(arrays.result()[dim], {operand_dim(0, dim), result_dim(0, dim)});
+  }
+  return rule;
+}
+
 inline text describe(tensor_dim place) {
   return concat("dimension ", place.dim, place.of_result ? " of result " : " of operand ", place.tensor);
 }
@@ -177,6 +186,14 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
         return elementwise_rule({.operands = arrays.results, .results = arrays.operands});
       }
       return elementwise_rule(arrays);
+    case opcode::all_gather: return collective_rule(operation.as<all_gather_op>().dimensions, arrays);
+    case opcode::all_to_all: return collective_rule(operation.as<all_to_all_op>().dimensions, arrays);
+    case opcode::reduce_scatter: return collective_rule(operation.as<reduce_scatter_op>().dimensions, arrays);
+    case opcode::all_reduce:
+    case opcode::collective_broadcast:
+    case opcode::collective_permute: return collective_rule({}, arrays);
+    case opcode::partition_id:
+    case opcode::replica_id: return sharding_rule();
     case opcode::broadcast: return broadcast_rule(operation.as<broadcast_op>(), arrays.operand(0), arrays.result());
     case opcode::dot: return dot_rule(operation.as<dot_op>(), arrays);
     case opcode::iota: return elementwise_rule(arrays);

@@ -12,8 +12,22 @@
 
 namespace tessera::detail {
 
-/// Whether the instruction is a custom call that only marks its operand, and stands for it.
-[[nodiscard]] bool is_marker_call(const hlo::module& program, hlo::instruction_id id) noexcept;
+struct annotation {
+  sharding given;  ///< If it is unknown, it is only there for its shard group.
+  placement_id where = placement_id::replicated;
+  placement_id manual = placement_id::replicated;
+  dim_set open;
+};
+
+struct manual_boundary {
+  placement_id manual = placement_id::replicated;
+  std::vector<annotation> shardings;
+};
+
+/// The custom calls that only speak to the partitioner, and vanish from the per-device program.
+enum class marker_kind { constraint, barrier, group, full_to_shard, shard_to_full, global_to_local, local_to_global };
+
+[[nodiscard]] std::optional<marker_kind> marker_of(const hlo::module& program, hlo::instruction_id id) noexcept;
 
 /// The meshes of a module in Shardy's spelling; nothing for one in GSPMD's.
 [[nodiscard]] result<std::optional<mesh_table>> shardy_meshes(const hlo::module& program);
@@ -31,6 +45,13 @@ class annotation_reader {
     if (!graph_.source.sharding_id_of(id) && (!meshes_ || graph_.source.raw_attributes(id).empty())) return leaves();
     return read_annotated(id);
   }
+
+  /// The manual axes of a boundary in Shardy's spelling, and under `key` the shardings of the arrays outside.
+  [[nodiscard]] result<manual_boundary> shardy_boundary(hlo::instruction_id id, std::string_view key,
+                                                        std::span<const shape* const> outside);
+
+  /// A frontend attribute that holds an integer.
+  [[nodiscard]] result<std::int64_t> number(hlo::instruction_id id, std::string_view key) const;
 
  private:
   result<leaves> read_annotated(hlo::instruction_id id);

@@ -1,13 +1,13 @@
 // A factor rule, arranged to carry placements between an op's tensors and its factors.
 //
 // An *assignment* says which digits split which factor. It is a placement whose dimensions are the factors. Tensors
-// are numbered operands first, then results.
+// are numbered operands first, then results. Manual digits pass through unchanged.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
-#include <tessera/ir/rule.hpp>
+#include <tessera/ir/rules.hpp>
 #include <tessera/sharding/placement.hpp>
 
 namespace tessera::detail {
@@ -15,6 +15,9 @@ namespace tessera::detail {
 /// Splits `dim` further, as far as `finer` goes on from its present digits and uses none that are taken.
 /// Returns whether anything changed.
 bool refine(placement& where, int dim, axis_span finer) noexcept;
+
+/// Refines every dimension of `where` by that of `other`.
+bool absorb(placement& where, const placement& other) noexcept;
 
 class factor_map {
  public:
@@ -24,7 +27,7 @@ class factor_map {
     int factor;
   };
 
-  factor_map(const sharding_rule& rule, int operand_count, int result_count);
+  factor_map(const sharding_rule& rule, op_arrays arrays);
 
   [[nodiscard]] int factor_count() const noexcept { return factors_.size(); }
   [[nodiscard]] factor_kind kind(int factor) const noexcept { return factors_[factor].kind; }

@@ -26,6 +26,7 @@ enum class node_id : std::uint32_t {};
 enum class value_id : std::uint32_t {};
 enum class type_id : std::uint32_t {};
 enum class rule_id : std::uint32_t {};
+enum class region_id : std::uint32_t { entry };
 enum class placement_id : std::uint32_t { replicated };
 
 /// A set of dimensions. Those from the 64th on share one bit.
@@ -47,35 +48,71 @@ class dim_set {
   std::uint64_t bits_ = 0;
 };
 
-struct annotation {
-  placement_id where = placement_id::replicated;
-  dim_set open;  ///< The dimensions that propagation may split further.
-};
-
 struct value {
   type_id type{};
   node_id producer{};
   placement_id where = placement_id::replicated;
+  placement_id manual = placement_id::replicated;  ///< The manual digits of `where`, alone.
+  dim_set open = dim_set::all();                   ///< The dimensions that propagation may split further.
   std::uint32_t use_count = 0;
-  dim_set open = dim_set::all();
+  std::optional<value_id> outer;  ///< For an input of a region, the value outside that it starts from.
+  bool carried = false;           ///< For an input of a loop, whether the body changes it.
   bool annotated = false;
+  bool grouped = false;
 
   /// For a constant, an iota or a short chain of cheap ops over them, the length of that chain; otherwise 0. Such a
   /// value is made again wherever it is wanted.
   std::uint8_t constant_depth = 0;
 
   /// Whether it has no placement of its own. One that had would tie its unrelated users together.
-  [[nodiscard]] bool floats() const noexcept { return constant_depth > 0 && !annotated; }
+  [[nodiscard]] bool floats() const noexcept { return constant_depth > 0 && !annotated && !grouped; }
 };
 
-/// An annotation on a value that some other node computes is a node with the opcode `copy`.
+enum class node_kind : std::uint8_t {
+  op,             ///< An instruction of the source.
+  constraint,     ///< An annotation or a barrier on a value that another node computes.
+  tie,            ///< For propagation only: values of other nodes that should be placed alike.
+  enter_manual,   ///< From a whole array to the tile that a manual region sees.
+  leave_manual,   ///< And back.
+  region_inputs,  ///< The producer of a region's inputs.
+};
+
+/// Where propagation may go through a node, numbered as in Shardy's spelling.
+enum class flow_direction : std::uint8_t { none, forward, backward, both };
+
 struct node {
   opcode code = opcode::copy;
+  node_kind kind = node_kind::op;
+  flow_direction flow = flow_direction::both;
   bool live = false;
   hlo::instruction_id source{};
+  region_id region{};
+  region_id first_region{};  ///< Of a loop or a conditional, which has one for each callee.
+  placement_id cuts{};       ///< Of a manual boundary: the digits that turn manual there, by dimension.
   std::optional<rule_id> rule;
   std::uint32_t operand_count = 0;
   pool_range tensors;
+};
+
+/// The entry, a loop's condition or body, or a branch. A loop's results and its body's outputs are only the values
+/// that it carries.
+struct region {
+  hlo::computation_id source{};
+  std::vector<value_id> inputs;
+  std::vector<node_id> schedule;  ///< What is to be lowered. The entry's parameters come first, in order.
+  std::vector<value_id> outputs;
+};
+
+[[nodiscard]] inline region_id nth_region(region_id first, std::size_t index) noexcept {
+  return region_id{static_cast<std::uint32_t>(hlo::index_of(first) + index)};
+}
+
+/// What an annotation says of a value once propagation has come down to a priority.
+struct deferred_annotation {
+  int priority = 0;
+  value_id target{};
+  placement_id where{};
+  dim_set open;
 };
 
 struct graph {
@@ -84,14 +121,17 @@ struct graph {
 
   id_vector<node_id, node> nodes;
   id_vector<value_id, value> values;
+  id_vector<region_id, region> regions;
   std::vector<value_id> tensor_pool;
   interner<shape, type_id> types;
   interner<placement, placement_id> placements;
   std::deque<factor_map> rules;
+  std::vector<deferred_annotation> deferred;
 
-  /// The live nodes, each after its operands' producers. The entry's parameters come first, in order.
-  std::vector<node_id> schedule;
-  std::vector<value_id> outputs;
+  /// Of all regions, each after its operands' producers.
+  std::vector<node_id> live_nodes;
+
+  [[nodiscard]] const region& entry() const noexcept { return regions[region_id::entry]; }
 
   /// Operands, then results.
   [[nodiscard]] std::span<const value_id> tensors(const node& at) const noexcept { return at.tensors.in(tensor_pool); }
@@ -103,8 +143,28 @@ struct graph {
   }
 
   [[nodiscard]] const shape& type_of(value_id id) const noexcept { return types[values[id].type]; }
+  [[nodiscard]] const node& producer_of(value_id id) const noexcept { return nodes[values[id].producer]; }
   [[nodiscard]] const op& op_of(const node& at) const noexcept { return source.op_of(at.source); }
   [[nodiscard]] const factor_map& rule_of(const node& at) const noexcept { return rules[hlo::index_of(*at.rule)]; }
+
+  /// The value's placement with the dimensions of every priority.
+  [[nodiscard]] placement_id declared_placement(value_id id) const noexcept {
+    deferred_annotation last{.where = values[id].where};
+    for (const deferred_annotation& later : deferred) {
+      if (later.target == id && later.priority > last.priority) last = later;
+    }
+    return last.where;
+  }
+
+  /// As much of `where` as a value can have that is manual along the digits of `manual`.
+  [[nodiscard]] placement_id inside(placement_id manual, placement_id where) {
+    placement fitted = placements[manual];
+    absorb(fitted, placements[where]);
+    for (const digit axis : placements[where].unreduced_axes()) {
+      fitted.add_unreduced(independent_part(axis, fitted.used_axes()));
+    }
+    return placements.intern(fitted);
+  }
 
   /// Gives an error the node's place and name.
   [[nodiscard]] error blame(const node& at, error failure) const {

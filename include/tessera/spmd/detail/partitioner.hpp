@@ -1,8 +1,9 @@
-// Turns a propagated graph into the per-device program, one node at a time.
+// Turns a propagated graph into the per-device program, one node at a time. The lowerings (lowerings.hpp) do the
+// work for each op; this class keeps the tiles of values for them.
 //
 // A value is not forced into its propagated placement. It keeps the tile that its op gave, perhaps unreduced, and
 // each user asks for the placement that it needs. The value remembers every tile made of it, and the next one is
-// resharded from the cheapest. Constants and broadcasts have no tile until one is asked for.
+// resharded from the cheapest. Constants, broadcasts and a region's inputs have no tile until one is asked for.
 #pragma once
 
 #include <cstdint>
@@ -17,74 +18,114 @@
 
 namespace tessera::detail {
 
+using tile = hlo::instruction_id;
+using tile_list = small_vector<tile, 4>;
+
+/// One placement in which a value exists.
+struct version {
+  tile instruction{};
+  placement_id where{};
+  opcode combiner = opcode::add;  ///< What finishes it, if it is unreduced.
+};
+
+/// The elements of the tuple that a loop or a branch takes. They are gathered while its body is being written.
+struct region_tuple {
+  tile_list outside;
+  bool repeats = false;
+  std::int64_t hoisted_bytes = 0;  ///< By how much reshards moved out of the loop have made it larger.
+};
+
 class partitioner {
  public:
-  using tile = hlo::instruction_id;
-  using tiles = small_vector<tile, 4>;
+  partitioner(graph& propagated, const spmd_options& how, hlo::module& output);
 
-  partitioner(graph& flat, const spmd_options& options, hlo::module& output);
+  graph& flat;
+  const spmd_options& options;
+  program_writer writer;
+  strategist strategies;
 
   result<void> run();
 
- private:
-  /// One placement in which a value exists.
-  struct version {
-    tile instruction{};
-    placement_id where{};
-    opcode combiner = opcode::add;          // What finishes it, if it is unreduced.
-    std::optional<std::uint32_t> previous;  // The value's next older version.
-  };
+  /// Keeps the first failure. The node's lowering should then return; what it has written no longer matters.
+  void fail(const node& at, error failure);
+  [[nodiscard]] bool failed() const noexcept { return failure_.has_value(); }
 
-  struct value_state {
-    std::optional<std::uint32_t> first;  // As its op gave it.
-    std::optional<std::uint32_t> latest;
-  };
+  // tiles.ipp
 
-  void lower_tuple_constant(const node& at);
-
-  // tiles.ipp: the tiles of values.
-
-  /// The value's tile under `wanted`. A failure is kept in `failure_`, and some other tile returned.
+  /// The value's tile under `wanted`. Padding holds anything.
   tile tile_of(value_id id, placement_id wanted);
   [[nodiscard]] double cost_of_tile(value_id id, placement_id wanted);
 
   /// Records what a node computed, and enforces the value's annotation.
-  void define(value_id id, tile instruction, placement_id where, opcode combiner = opcode::add);
-  void add_version(value_id id, tile instruction, placement_id where, opcode combiner = opcode::add);
-  [[nodiscard]] const version* find_version(value_id id, placement_id where) const noexcept;
+  void define(value_id id, version computed);
+
+  /// As the value's op gave it. Nothing if the value has no tile yet.
+  [[nodiscard]] std::optional<version> first_version(value_id id) const noexcept;
+
+  /// That version's placement, or else the propagated one.
+  [[nodiscard]] placement_id resting_place(value_id id) const noexcept;
+
+  /// Where the value is to be had finished, at no cost if that is possible.
+  [[nodiscard]] placement_id finished_place(value_id id) const noexcept;
+
   [[nodiscard]] bool is_made_on_demand(value_id id) const noexcept;
-  tile make_on_demand(value_id id, placement_id wanted);
-  tile reshard(value_id id, version from, placement_id wanted);
+
+  /// Reshards an array of `type` that is no value of the graph.
+  tile reshard(const node& blamed, type_id type, version from, placement_id wanted);
+
   hlo::shape_id tile_shape(type_id type, placement_id where);
 
-  // lower_by_rule.ipp: ops that run on their own tiles.
+  // regions.ipp
 
-  void lower_by_rule(const node& at);
-  [[nodiscard]] strategy choose_strategy(const node& at);
-  [[nodiscard]] std::optional<strategy> keep_unreduced(const node& at);
-  [[nodiscard]] bool starts_from_identity(const node& reduce, opcode combiner) const;
-  tile run_on_tiles(const node& at, const strategy& chosen);
-  void guard_partial_results(const node& at, const strategy& chosen, tiles& operands);
+  /// Starts the region's computation. Its parameter has no shape until close_region.
+  void open_region(region_id id, region_tuple& tuple);
+  void lower_region(region_id id);
 
-  /// The tile with `filler` in place of the padding along `dim`.
-  tile mask_padding(tile padded, std::int64_t size, int dim, axis_span axes, tile filler);
+  /// Adds an element to the tuple, as this version of one of the region's inputs. Returns its number.
+  int bring_in(value_id input, placement_id where);
 
-  /// For each element of a tile of `sizes`, its index along `dim` in the whole array.
-  tile global_index(const extents& sizes, int dim, axis_span axes);
+  /// An element that the region's tuple has already.
+  tile tuple_element(region_id id, int number);
 
-  // boundary.ipp: parameters, results and the header.
+  /// The element that bring_in last gave the input.
+  [[nodiscard]] std::optional<int> element_of(value_id input) const noexcept { return states_[input].element; }
 
-  void lower_parameter(const node& at);
-  void lower_outputs();
-  void write_header();
-  void annotate(tile instruction, std::span<const placement_id> leaves);
+  hlo::computation_id close_region(region_id id, tile root);
 
-  graph& graph_;
-  const spmd_options& options_;
-  program_writer writer_;
-  strategist strategist_;
+  /// Runs `action` with the writer in another region's computation.
+  template <class Action>
+  auto in_region(region_id id, Action action) {
+    const program_writer::scope guard(writer, open_regions_[id].computation);
+    return action();
+  }
+
+ private:
+  struct stored_version : version {
+    std::optional<std::uint32_t> previous;
+  };
+
+  struct value_state {
+    std::optional<std::uint32_t> first;
+    std::optional<std::uint32_t> latest;
+    std::optional<int> element;
+  };
+
+  struct region_state {
+    hlo::computation_id computation{};
+    tile parameter{};
+    region_tuple* tuple = nullptr;
+  };
+
+  void add_version(value_id id, version added);
+  [[nodiscard]] const version* find_version(value_id id, placement_id where) const noexcept;
+  tile make_on_demand(value_id id, placement_id wanted);
+  [[nodiscard]] bool reshards_outside(value_id input, placement_id wanted);
+  [[nodiscard]] std::int64_t growth(value_id id, placement_id wanted);
+  [[nodiscard]] placement_id entry_place(value_id input) const noexcept;
+
   id_vector<value_id, value_state> states_;
-  std::vector<version> versions_;
+  id_vector<region_id, region_state> open_regions_;
+  std::vector<stored_version> versions_;
   memo<hlo::shape_id> tile_shapes_;
   std::optional<error> failure_;
 };

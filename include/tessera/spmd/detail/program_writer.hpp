@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <tessera/hlo/module.hpp>
@@ -17,7 +18,24 @@ class program_writer {
  public:
   using value = hlo::instruction_id;
 
-  program_writer(const hlo::module& source, hlo::module& output);
+  /// While it lives, instructions go to another computation.
+  class scope {
+   public:
+    scope(program_writer& writer, hlo::computation_id computation) noexcept
+        : writer_(writer), earlier_(std::exchange(writer.computation_, computation)) {}
+    scope(const scope&) = delete;
+    scope& operator=(const scope&) = delete;
+    ~scope() { writer_.computation_ = earlier_; }
+
+   private:
+    program_writer& writer_;
+    hlo::computation_id earlier_;
+  };
+
+  /// Starts the entry computation of `output`.
+  program_writer(const hlo::module& source, hlo::module& output, int device_count);
+
+  hlo::computation_id add_computation(std::string_view name) { return output_.add_computation(name); }
 
   // Instructions of the partitioner's own. Equal ones are made once.
 
@@ -28,6 +46,16 @@ class program_writer {
   value make_combining(const op& operation, std::span<const value> operands, const shape& result, opcode combiner);
   std::int64_t next_channel_id() noexcept { return next_channel_id_++; }
 
+  value integer(element_type type, std::int64_t number);
+  value identity(opcode combiner, element_type type);
+  value convert(value operand, element_type type);
+
+  // In these three a scalar stands for an array that holds it everywhere.
+  value apply(opcode code, value a, value b);
+  value compare(comparison_direction direction, value a, value b);
+  value select(value condition, value if_true, value if_false);
+
+  value tuple(std::span<const value> elements) { return make(opcode::tuple, elements, tuple_shape_of(elements)); }
   value tuple_element(value tuple, int index);
 
   /// The arrays of a value, depth first.
@@ -36,11 +64,23 @@ class program_writer {
   /// The inverse: nests `leaves` in tuples as `structure` nests its own.
   value assemble(const shape& structure, std::span<const value> leaves);
 
-  /// An array of `result`'s shape that holds `scalar` everywhere.
+  /// An array of `result`'s sizes that holds `scalar` everywhere. An array is returned as it is.
   value splat(value scalar, const shape& result);
 
   /// An instruction of the source again, with its name, attributes and callees, on other operands.
   value restate(hlo::instruction_id original, std::span<const value> operands, hlo::shape_id result);
+
+  /// The same with other callees, or with another op.
+  value restate(hlo::instruction_id original, std::span<const value> operands, hlo::shape_id result,
+                std::span<const hlo::computation_id> callees);
+  value restate_as(const op& operation, hlo::instruction_id original, std::span<const value> operands,
+                   const shape& result);
+
+  /// The output's copy of a computation of the source that works on scalars, such as a reducer.
+  hlo::computation_id copy_computation(hlo::computation_id original);
+
+  [[nodiscard]] int device_count() const noexcept { return device_count_; }
+  [[nodiscard]] shape tuple_shape_of(std::span<const value> elements) const;
 
   [[nodiscard]] const shape& shape_of(value id) const noexcept { return output_.shape_of(id); }
   [[nodiscard]] hlo::module& output() noexcept { return output_; }
@@ -50,14 +90,17 @@ class program_writer {
                   std::span<const hlo::computation_id> callees);
   value assemble_from(const shape& structure, const value*& next);
   hlo::computation_id combiner_computation(opcode combiner, element_type type);
-  hlo::computation_id copy_computation(hlo::computation_id original);
+  small_vector<hlo::computation_id, 2> copy_callees(hlo::instruction_id original);
+  value append_like(hlo::instruction_id original, hlo::instruction_spec spec);
   hlo::op_id copy_op(hlo::op_id original);
 
   const hlo::module& source_;
   hlo::module& output_;
+  int device_count_;
   hlo::computation_id computation_;
   std::int64_t next_channel_id_ = 1;
-  index_table made_;
+  index_table made_;  // Numbers in made_in_.
+  std::vector<std::pair<value, hlo::computation_id>> made_in_;
   memo<hlo::computation_id> combiners_;
   id_vector<hlo::op_id, std::optional<hlo::op_id>> copied_ops_;
   id_vector<hlo::computation_id, std::optional<hlo::computation_id>> copied_computations_;

@@ -16,6 +16,15 @@ struct strategy {
   int parallelism = 1;  ///< How many devices do distinct work.
 };
 
+/// The part of a reshard that is the planner's. An array may be manual along more digits for one of its users without
+/// moving, and becomes a partial sum by being zero on all devices but one.
+struct planned_target {
+  placement where;
+  axis_list newly_unreduced;
+};
+
+[[nodiscard]] planned_target plan_target(const placement& from, const placement& wanted, opcode combiner) noexcept;
+
 class strategist {
  public:
   strategist(graph& flat, const reshard_options& options) : graph_(flat), options_(options) {}

@@ -1,9 +1,11 @@
+#include <array>
 #include <charconv>
 #include <cstdint>
 
 #include <tessera/hlo/frontend_attributes.hpp>
 #include <tessera/sharding/to_placement.hpp>
 #include <tessera/spmd/detail/annotations.hpp>
+#include <tessera/spmd/detail/manual_axes.hpp>
 #include <tessera/spmd/options.hpp>
 
 namespace tessera {
@@ -30,14 +32,6 @@ inline result<dim_set> unspecified_dims(const hlo::module& program, hlo::instruc
   return open;
 }
 
-inline void collect_leaves(const sharding& whole, std::vector<sharding>& found) {
-  if (!whole.is_tuple()) {
-    found.push_back(whole);
-    return;
-  }
-  for (const sharding& element : whole.elements()) collect_leaves(element, found);
-}
-
 /// XLA gives an empty tuple a sharding of its own, which belongs to no array.
 inline void drop_those_of_empty_tuples(const shape& whole, std::vector<sharding>& shardings, std::size_t& next) {
   if (!whole.is_tuple()) {
@@ -55,10 +49,22 @@ inline error in_attribute(error failure, std::string_view name) {
 
 }  // namespace annotations
 
-bool is_marker_call(const hlo::module& program, hlo::instruction_id id) noexcept {
-  if (program.opcode_of(id) != opcode::custom_call) return false;
-  const std::string& target = program.op_of(id).as<custom_call_op>().custom_call_target;
-  return target == "Sharding" || target == "xla.sdy.FuncResultSharding";
+std::optional<marker_kind> marker_of(const hlo::module& program, hlo::instruction_id id) noexcept {
+  constexpr auto markers = std::to_array<std::pair<std::string_view, marker_kind>>({
+      {"Sharding", marker_kind::constraint},
+      {"xla.sdy.FuncResultSharding", marker_kind::constraint},
+      {"xla.sdy.PropagationBarrier", marker_kind::barrier},
+      {"xla.sdy.ShardingGroup", marker_kind::group},
+      {"SPMDFullToShardShape", marker_kind::full_to_shard},
+      {"SPMDShardToFullShape", marker_kind::shard_to_full},
+      {"xla.sdy.GlobalToLocalShape", marker_kind::global_to_local},
+      {"xla.sdy.LocalToGlobalShape", marker_kind::local_to_global},
+  });
+  const auto* const call = program.op_of(id).get_if<custom_call_op>();
+  for (const auto& [target, kind] : markers) {
+    if (call != nullptr && call->custom_call_target == target) return kind;
+  }
+  return std::nullopt;
 }
 
 result<std::optional<mesh_table>> shardy_meshes(const hlo::module& program) {
@@ -74,7 +80,7 @@ result<annotation_reader::leaves> annotation_reader::read_annotated(hlo::instruc
   TESSERA_TRY_ASSIGN(const std::vector<sharding>* const named, shardy_shardings(id));
   if (named == nullptr && !source.sharding_id_of(id)) return leaves();
   dim_set open;
-  if (named == nullptr && is_marker_call(source, id)) {
+  if (named == nullptr && marker_of(source, id)) {
     TESSERA_TRY_ASSIGN(open, annotations::unspecified_dims(source, id));
   }
 
@@ -83,8 +89,9 @@ result<annotation_reader::leaves> annotation_reader::read_annotated(hlo::instruc
   result<pool_range> fresh = pool_range{};
   const pool_range found = converted_.get(key, [&] {
     std::vector<sharding> listed;
-    if (named == nullptr) annotations::collect_leaves(*source.sharding_of(id), listed);
+    if (named == nullptr && !source.sharding_of(id)->is_tuple()) listed.push_back(*source.sharding_of(id));
     if (named == nullptr && source.sharding_of(id)->is_tuple()) {
+      add_to_pool(listed, source.sharding_of(id)->elements());
       std::size_t next = 0;
       annotations::drop_those_of_empty_tuples(source.shape_of(id), listed, next);
     }
@@ -122,17 +129,58 @@ result<pool_range> annotation_reader::convert(std::span<const sharding> sharding
 
 result<std::optional<annotation>> annotation_reader::convert_leaf(const sharding& given, const shape& leaf,
                                                                   dim_set open) {
-  if (given.kind() == sharding_kind::unknown) return std::optional<annotation>();
+  if (given.kind() == sharding_kind::unknown) return given.group() ? std::optional(annotation{given}) : std::nullopt;
   TESSERA_TRY(check_fits(given, leaf.rank(), graph_.device_count));
   const std::optional<placement> where = to_placement(given, graph_.device_count);
-  if (!where || !where->manual_axes().empty() || !where->unreduced_axes().empty()) {
+  if (!where) {
     return unsupported("the sharding ", given, " cannot be partitioned by this build")
         .with_note("tiled, replicated and partly replicated shardings over the axes of a mesh can");
   }
   for (int dim = 0; dim < leaf.rank(); ++dim) {
     if (given.is_open(dim)) open.add(dim);
   }
-  return std::optional(annotation{graph_.placements.intern(*where), open});
+  return std::optional(
+      annotation{given, graph_.placements.intern(*where), graph_.placements.intern(manual_part(*where)), open});
+}
+
+result<manual_boundary> annotation_reader::shardy_boundary(hlo::instruction_id id, std::string_view key,
+                                                           std::span<const shape* const> outside) {
+  const auto attributes = graph_.source.raw_attributes(id);
+  const std::optional<std::string> listed = hlo::frontend_attribute(attributes, key);
+  const std::optional<std::string> names = hlo::frontend_attribute(attributes, "xla.sdy.manual_axes");
+  if (outside.empty()) return manual_boundary();
+  if (!listed || !names) return invalid_input("it needs the frontend attributes ", key, " and xla.sdy.manual_axes");
+  result<std::vector<sharding>> shardings = parse_shardy_shardings(*listed, meshes_ ? *meshes_ : mesh_table());
+  if (!shardings) return annotations::in_attribute(std::move(shardings).error(), key);
+  if (shardings->size() != outside.size()) {
+    return invalid_input(key, " has ", shardings->size(), " shardings for ", outside.size(), " arrays");
+  }
+
+  manual_boundary boundary;
+  for (std::size_t leaf = 0; leaf < outside.size(); ++leaf) {
+    TESSERA_TRY_ASSIGN(const std::optional<annotation> read, convert_leaf((*shardings)[leaf], *outside[leaf], {}));
+    boundary.shardings.push_back(*read);
+  }
+  named_sharding manual{.mesh = shardings->front().names()->mesh};
+  for (std::size_t open = names->find('"'); open != std::string::npos;) {
+    const std::size_t close = names->find('"', open + 1);
+    TESSERA_TRY_ASSIGN(const axis_ref axis,
+                       manual.mesh.axis(std::string_view(*names).substr(open + 1, close - open - 1)));
+    manual.manual.push_back(axis);
+    open = close == std::string::npos ? close : names->find('"', close + 1);
+  }
+  TESSERA_TRY_ASSIGN(const sharding only_manual, sharding::named(std::move(manual)));
+  TESSERA_TRY_ASSIGN(const std::optional<annotation> read,
+                     convert_leaf(only_manual, array_shape(element_type::f32), {}));
+  boundary.manual = read->manual;
+  return boundary;
+}
+
+result<std::int64_t> annotation_reader::number(hlo::instruction_id id, std::string_view key) const {
+  const std::string digits = hlo::frontend_attribute(graph_.source.raw_attributes(id), key).value_or("");
+  std::int64_t found = 0;
+  if (std::from_chars(digits.data(), digits.data() + digits.size(), found).ec == std::errc()) return found;
+  return invalid_input("it needs a number in the frontend attribute ", key);
 }
 
 }  // namespace detail

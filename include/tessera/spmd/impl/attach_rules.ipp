@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <array>
+
 #include <tessera/hlo/combiner.hpp>
 #include <tessera/ir/rules.hpp>
 #include <tessera/spmd/detail/graph.hpp>
@@ -11,7 +14,13 @@ class rule_finder {
   rule_finder(graph& flat, const rule_registry& registry) : graph_(flat), registry_(registry) {}
 
   result<void> attach(node& at) {
-    if (at.code == opcode::parameter || at.code == opcode::constant) return {};
+    constexpr std::array without_rule{opcode::parameter, opcode::constant, opcode::while_, opcode::conditional,
+                                      opcode::opt_barrier};
+    if (std::ranges::find(without_rule, at.code) != without_rule.end()) return {};
+    if (at.kind == node_kind::enter_manual || at.kind == node_kind::leave_manual) {
+      at.rule = add(boundary_rule(at), arrays_of(at));
+      return {};
+    }
     if (at.code == opcode::custom_call) return attach_custom(at);
     at.rule = builtin_rule(at);
     if (at.rule) return {};
@@ -25,7 +34,7 @@ class rule_finder {
     const auto callees = graph_.source.callees(at.source);
     const std::optional<opcode> combiner =
         pointwise || callees.empty() ? std::nullopt : hlo::combiner_of(graph_.source, callees.back());
-    memo_key key(pointwise, pointwise ? hlo::op_id{} : graph_.source.op_id_of(at.source),
+    memo_key key(pointwise, at.operand_count, pointwise ? hlo::op_id{} : graph_.source.op_id_of(at.source),
                  combiner.value_or(opcode::unknown));
     for (const value_id tensor : graph_.tensors(at)) key.add(graph_.values[tensor].type);
     return known_.get(key, [&]() -> std::optional<rule_id> {
@@ -35,6 +44,20 @@ class rule_finder {
       if (!rule) return std::nullopt;
       return add(*rule, arrays);
     });
+  }
+
+  /// Outside, a dimension is the manual axes' factor and then the one that the region sees: (mi) -> (i).
+  [[nodiscard]] sharding_rule boundary_rule(const node& at) const {
+    const bool enters = at.kind == node_kind::enter_manual;
+    const shape& whole = graph_.type_of(graph_.tensors(at)[enters ? 0 : 1]);
+    sharding_rule rule;
+    for (int dim = 0; dim < whole.rank(); ++dim) {
+      const int count = graph_.placements[at.cuts].tile_count(dim);
+      if (whole[dim] % count != 0) continue;
+      if (count > 1) rule.add({count, factor_kind::exchanged}, {{!enters, 0, dim}});
+      rule.add_parallel(whole[dim] / count, {operand_dim(0, dim), result_dim(0, dim)});
+    }
+    return rule;
   }
 
   result<void> attach_custom(node& at) {
@@ -68,7 +91,7 @@ class rule_finder {
   }
 
   rule_id add(const sharding_rule& rule, op_arrays arrays) {
-    graph_.rules.emplace_back(rule, arrays.operand_count(), arrays.result_count());
+    graph_.rules.emplace_back(rule, arrays);
     return rule_id{static_cast<std::uint32_t>(graph_.rules.size() - 1)};
   }
 
@@ -82,7 +105,7 @@ class rule_finder {
 
 result<void> attach_rules(graph& flat, const spmd_options& options) {
   attaching::rule_finder finder(flat, options.rules);
-  for (const node_id id : flat.schedule) {
+  for (const node_id id : flat.live_nodes) {
     node& at = flat.nodes[id];
     if (result<void> attached = finder.attach(at); !attached) return flat.blame(at, std::move(attached).error());
   }

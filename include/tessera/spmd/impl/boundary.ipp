@@ -3,7 +3,7 @@
 
 #include <tessera/hlo/frontend_attributes.hpp>
 #include <tessera/sharding/to_placement.hpp>
-#include <tessera/spmd/detail/partitioner.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
 
 namespace tessera::detail {
 namespace boundary {
@@ -66,47 +66,40 @@ inline std::string aliases_that_hold(std::string_view aliases, const hlo::signat
   return kept.empty() ? kept : kept + " }";
 }
 
+inline void annotate(partitioner& context, tile instruction, std::span<const placement_id> leaves) {
+  hlo::module& output = context.writer.output();
+  output.set_sharding(instruction, output.intern(spell(context.flat, output.shape_of(instruction), leaves)));
+}
+
 }  // namespace boundary
 
-void partitioner::annotate(tile instruction, std::span<const placement_id> leaves) {
-  hlo::module& output = writer_.output();
-  output.set_sharding(instruction, output.intern(spell(graph_, output.shape_of(instruction), leaves)));
-}
-
-void partitioner::lower_parameter(const node& at) {
+void lower_parameter(partitioner& context, const node& at) {
+  const graph& flat = context.flat;
   small_vector<placement_id, 4> leaves;
-  for (const value_id leaf : graph_.results(at)) leaves.push_back(graph_.values[leaf].where);
-  const shape local = boundary::tile_of_shape(graph_.source.shape_of(at.source), graph_, leaves);
-  const tile parameter = writer_.restate(at.source, {}, writer_.output().intern(local));
-  annotate(parameter, leaves);
-  const tiles parts = writer_.leaves_of(parameter);
-  for (int leaf = 0; leaf < parts.size(); ++leaf) {
-    add_version(graph_.results(at)[static_cast<std::size_t>(leaf)], parts[leaf], leaves[leaf]);
-  }
+  for (const value_id leaf : flat.results(at)) leaves.push_back(flat.values[leaf].where);
+  const shape local = boundary::tile_of_shape(flat.source.shape_of(at.source), flat, leaves);
+  const tile parameter = context.writer.restate(at.source, {}, context.writer.output().intern(local));
+  boundary::annotate(context, parameter, leaves);
+  const tile_list parts = context.writer.leaves_of(parameter);
+  for (int leaf = 0; leaf < parts.size(); ++leaf) context.define(flat.results(at)[leaf], {parts[leaf], leaves[leaf]});
 }
 
-void partitioner::lower_outputs() {
+void lower_entry_outputs(partitioner& context) {
+  const hlo::module& source = context.flat.source;
   small_vector<placement_id, 4> leaves;
-  tiles parts;
-  for (const value_id id : graph_.outputs) {
-    // A result that is free stays as its op left it, unless that is unfinished.
-    placement_id where = graph_.values[id].where;
-    if (!is_made_on_demand(id)) {
-      const placement_id given = versions_[*states_[id].first].where;
-      if (graph_.placements[given].unreduced_axes().empty() && find_version(id, where) == nullptr) where = given;
-    }
-    leaves.push_back(where);
-    parts.push_back(tile_of(id, where));
+  tile_list parts;
+  for (const value_id id : context.flat.entry().outputs) {
+    leaves.push_back(context.finished_place(id));
+    parts.push_back(context.tile_of(id, leaves.back()));
   }
-  if (failure_) return;
-  const tile root = writer_.assemble(graph_.source.shape_of(graph_.source.root(graph_.source.entry())), parts);
-  writer_.output().set_root(writer_.output().entry(), root);
-  annotate(root, leaves);
+  const tile root = context.writer.assemble(source.shape_of(source.root(source.entry())), parts);
+  context.writer.output().set_root(context.writer.output().entry(), root);
+  boundary::annotate(context, root, leaves);
 }
 
-void partitioner::write_header() {
-  const hlo::module& source = graph_.source;
-  hlo::module& output = writer_.output();
+void write_header(partitioner& context) {
+  const hlo::module& source = context.flat.source;
+  hlo::module& output = context.writer.output();
   hlo::signature local{.result = output.shape_of(output.root(output.entry()))};
   for (const tile parameter : output.parameters(output.entry())) local.parameters.push_back(output.shape_of(parameter));
   if (const std::optional<hlo::signature>& whole = source.header.entry_computation_layout) {
@@ -126,8 +119,8 @@ void partitioner::write_header() {
   }
   output.header.name = source.header.name;
   output.header.stack_frame_tables = source.header.stack_frame_tables;
-  output.header.num_partitions = graph_.device_count;
-  output.header.replica_count = options_.replicas ? options_.replicas : source.header.replica_count;
+  output.header.num_partitions = context.flat.device_count;
+  output.header.replica_count = context.options.replicas ? context.options.replicas : source.header.replica_count;
   if (source.header.entry_computation_layout) output.header.entry_computation_layout = std::move(local);
 }
 

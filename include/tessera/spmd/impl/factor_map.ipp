@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <tessera/spmd/detail/factor_map.hpp>
+#include <tessera/spmd/detail/manual_axes.hpp>
 
 namespace tessera::detail {
 
@@ -21,7 +22,15 @@ bool refine(placement& where, int dim, axis_span finer) noexcept {
   return changed;
 }
 
-factor_map::factor_map(const sharding_rule& rule, int operand_count, int result_count) : combiner_(rule.combiner()) {
+bool absorb(placement& where, const placement& other) noexcept {
+  bool changed = false;
+  for (int dim = 0; dim < other.min_rank(); ++dim) changed = refine(where, dim, other.axes(dim)) || changed;
+  return changed;
+}
+
+factor_map::factor_map(const sharding_rule& rule, op_arrays arrays) : combiner_(rule.combiner()) {
+  const int operand_count = arrays.operand_count();
+  const int result_count = arrays.result_count();
   for (const factor loop : rule.factors()) {
     const bool reduced = loop.kind == factor_kind::reduced;
     factors_.push_back({loop.size, loop.kind, reduced && !rule.allows_identity_padding()});
@@ -50,7 +59,10 @@ factor_map::factor_map(const sharding_rule& rule, int operand_count, int result_
     results_with[factor] += place.of_result ? 1 : 0;
     pointwise_ = pointwise_ && place.dim == factor;
   }
-  pointwise_ = pointwise_ && entries_.size() == factor_count() * (operand_count + result_count);
+  const auto has_every_factor = [&](const shape* array) { return array->rank() == factor_count(); };
+  pointwise_ = pointwise_ && entries_.size() == factor_count() * (operand_count + result_count) &&
+               std::ranges::all_of(arrays.operands, has_every_factor) &&
+               std::ranges::all_of(arrays.results, has_every_factor);
 
   // A result that lacked a split parallel factor would differ between devices that should agree.
   for (int factor = 0; factor < factor_count(); ++factor) {
@@ -61,7 +73,7 @@ factor_map::factor_map(const sharding_rule& rule, int operand_count, int result_
 }
 
 placement factor_map::to_factors(int tensor, const placement& where) const noexcept {
-  placement assignment(where.device_count());
+  placement assignment = manual_part(where);
   const std::span<const entry> all = entries(tensor);
   for (auto current = all.begin(); current != all.end();) {
     const int dim = current->dim;
@@ -91,7 +103,7 @@ placement factor_map::to_factors(int tensor, const placement& where) const noexc
 }
 
 placement factor_map::to_tensor(int tensor, const placement& assignment) const noexcept {
-  placement where(assignment.device_count());
+  placement where = manual_part(assignment);
   int blocked_dim = -1;
   for (const auto [dim, factor] : entries(tensor)) {
     if (dim == blocked_dim) continue;

@@ -1,44 +1,49 @@
 #include <chrono>
 
-#include <tessera/spmd/detail/partitioner.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/partition.hpp>
 
 namespace tessera {
 namespace detail {
 
-partitioner::partitioner(graph& flat, const spmd_options& options, hlo::module& output)
-    : graph_(flat),
-      options_(options),
-      writer_(flat.source, output),
-      strategist_(flat, options.reshard),
-      states_(flat.values.size()) {
+lowering lowering_for(const node& at) noexcept {
+  switch (at.kind) {
+    case node_kind::constraint: return lower_constraint;
+    case node_kind::enter_manual: return lower_manual_entry;
+    case node_kind::leave_manual: return lower_manual_exit;
+    default: break;
+  }
+  switch (at.code) {
+    case opcode::conditional: return lower_conditional;
+    case opcode::constant: return lower_tuple_constant;
+    case opcode::opt_barrier: return lower_barrier;
+    case opcode::parameter: return lower_parameter;
+    case opcode::while_: return lower_while;
+    default: return lower_by_rule;
+  }
+}
+
+partitioner::partitioner(graph& propagated, const spmd_options& how, hlo::module& output)
+    : flat(propagated),
+      options(how),
+      writer(flat.source, output, flat.device_count),
+      strategies(flat, how.reshard),
+      states_(flat.values.size()),
+      open_regions_(flat.regions.size()) {
   versions_.reserve(flat.values.size());
+  open_regions_[region_id::entry].computation = output.entry();
+}
+
+void partitioner::fail(const node& at, error failure) {
+  if (!failure_) failure_ = flat.blame(at, std::move(failure));
 }
 
 result<void> partitioner::run() {
-  for (const node_id id : graph_.schedule) {
-    const node& at = graph_.nodes[id];
-    if (at.code == opcode::parameter) {
-      lower_parameter(at);
-    } else if (at.code == opcode::constant && graph_.source.shape_of(at.source).is_tuple()) {
-      lower_tuple_constant(at);
-    } else if (graph_.results(at).size() != 1 || !is_made_on_demand(graph_.results(at)[0])) {
-      lower_by_rule(at);
-    }
-    if (failure_) return *std::move(failure_);
-  }
-  lower_outputs();
-  if (failure_) return *std::move(failure_);
-  write_header();
+  lower_region(region_id::entry);
+  if (!failed()) lower_entry_outputs(*this);
+  if (failed()) return *std::move(failure_);
+  write_header(*this);
   return {};
-}
-
-void partitioner::lower_tuple_constant(const node& at) {
-  const tiles parts =
-      writer_.leaves_of(writer_.restate(at.source, {}, writer_.output().intern(graph_.source.shape_of(at.source))));
-  for (int leaf = 0; leaf < parts.size(); ++leaf) {
-    define(graph_.results(at)[static_cast<std::size_t>(leaf)], parts[leaf], placement_id::replicated);
-  }
 }
 
 }  // namespace detail

@@ -4,13 +4,16 @@
 
 #include <tessera/hlo/combiner.hpp>
 #include <tessera/hlo/frontend_attributes.hpp>
+#include <tessera/ir/channel.hpp>
+#include <tessera/ir/constant.hpp>
 #include <tessera/spmd/detail/program_writer.hpp>
 
 namespace tessera::detail {
 
-program_writer::program_writer(const hlo::module& source, hlo::module& output)
+program_writer::program_writer(const hlo::module& source, hlo::module& output, int device_count)
     : source_(source),
       output_(output),
+      device_count_(device_count),
       computation_(output.add_computation(source.name_of(source.entry()))),
       copied_ops_(source.op_count()),
       copied_computations_(source.computation_count()) {
@@ -49,53 +52,111 @@ program_writer::value program_writer::assemble(const shape& structure, std::span
 program_writer::value program_writer::assemble_from(const shape& structure, const value*& next) {
   if (!structure.is_tuple()) return *next++;
   small_vector<value, 4> elements;
-  shape tuple;
-  tuple.elements.reserve(structure.elements.size());
-  for (const shape& element : structure.elements) {
-    elements.push_back(assemble_from(element, next));
-    tuple.elements.push_back(shape_of(elements.back()));
-  }
-  return make(opcode::tuple, elements, tuple);
+  for (const shape& element : structure.elements) elements.push_back(assemble_from(element, next));
+  return tuple(elements);
+}
+
+shape program_writer::tuple_shape_of(std::span<const value> elements) const {
+  shape whole;
+  whole.elements.reserve(elements.size());
+  for (const value element : elements) whole.elements.push_back(shape_of(element));
+  return whole;
 }
 
 program_writer::value program_writer::splat(value scalar, const shape& result) {
-  return result.rank() == 0 ? scalar : make(broadcast_op{}, {scalar}, result);
+  if (shape_of(scalar).rank() == result.rank()) return scalar;
+  return make(broadcast_op{}, {scalar}, array_shape(shape_of(scalar).type, result.sizes));
+}
+
+program_writer::value program_writer::integer(element_type type, std::int64_t number) {
+  return make(integer_constant(type, {&number, 1}), {}, array_shape(type));
+}
+
+program_writer::value program_writer::identity(opcode combiner, element_type type) {
+  return make(identity_constant(combiner, type), {}, array_shape(type));
+}
+
+program_writer::value program_writer::convert(value operand, element_type type) {
+  if (shape_of(operand).type == type) return operand;
+  return make(opcode::convert, {operand}, array_shape(type, shape_of(operand).sizes));
+}
+
+program_writer::value program_writer::apply(opcode code, value a, value b) {
+  const shape result = array_shape(shape_of(a).type, shape_of(shape_of(a).rank() > 0 ? a : b).sizes);
+  return make(code, {splat(a, result), splat(b, result)}, result);
+}
+
+program_writer::value program_writer::compare(comparison_direction direction, value a, value b) {
+  const shape result = array_shape(element_type::pred, shape_of(shape_of(a).rank() > 0 ? a : b).sizes);
+  return make(compare_op{direction}, {splat(a, result), splat(b, result)}, result);
+}
+
+program_writer::value program_writer::select(value condition, value if_true, value if_false) {
+  const value widest =
+      std::ranges::max({condition, if_true, if_false}, {}, [&](value id) { return shape_of(id).rank(); });
+  const shape result = array_shape(shape_of(if_true).type, shape_of(widest).sizes);
+  return make(opcode::select, {splat(condition, result), splat(if_true, result), splat(if_false, result)}, result);
 }
 
 program_writer::value program_writer::make_once(hlo::op_id operation, std::span<const value> operands,
                                                 hlo::shape_id result, std::span<const hlo::computation_id> callees) {
-  const auto fresh = static_cast<std::uint32_t>(output_.instruction_count());
-  const std::uint64_t hash = hash_integers(hash_mix(hlo::index_of(operation) << 32U, hlo::index_of(result)), operands);
-  const std::uint32_t found = made_.find_or_add(hash, fresh, [&](std::uint32_t index) {
-    const value known{index};
-    return output_.op_id_of(known) == operation && output_.shape_id_of(known) == result &&
+  const auto fresh = static_cast<std::uint32_t>(made_in_.size());
+  const std::uint64_t seed =
+      hash_mix((hlo::index_of(operation) << 32U) | hlo::index_of(result), hlo::index_of(computation_));
+  const std::uint32_t found = made_.find_or_add(hash_integers(seed, operands), fresh, [&](std::uint32_t index) {
+    const auto [known, parent] = made_in_[index];
+    return parent == computation_ && output_.op_id_of(known) == operation && output_.shape_id_of(known) == result &&
            std::ranges::equal(output_.operands(known), operands) && std::ranges::equal(output_.callees(known), callees);
   });
-  if (found != fresh) return value{found};
-  return output_.append(computation_, {.op = operation, .shape = result, .operands = operands, .callees = callees});
+  if (found == fresh) {
+    const hlo::instruction_spec spec{.op = operation, .shape = result, .operands = operands, .callees = callees};
+    made_in_.emplace_back(output_.append(computation_, spec), computation_);
+  }
+  return made_in_[found].first;
 }
 
 program_writer::value program_writer::restate(hlo::instruction_id original, std::span<const value> operands,
                                               hlo::shape_id result) {
-  small_vector<hlo::computation_id, 2> callees;
-  for (const hlo::computation_id callee : source_.callees(original)) callees.push_back(copy_computation(callee));
+  return restate(original, operands, result, copy_callees(original));
+}
 
-  // What describes the whole program's shardings or schedule would be wrong in the per-device one.
+program_writer::value program_writer::restate(hlo::instruction_id original, std::span<const value> operands,
+                                              hlo::shape_id result, std::span<const hlo::computation_id> callees) {
+  const op& operation = source_.op_of(original);
+  const hlo::op_id copy = is_collective(operation.code()) && channel_of(operation)
+                              ? output_.intern(with_channel(operation, next_channel_id()))
+                              : copy_op(source_.op_id_of(original));
+  return append_like(original, {.op = copy, .shape = result, .operands = operands, .callees = callees});
+}
+
+program_writer::value program_writer::restate_as(const op& operation, hlo::instruction_id original,
+                                                 std::span<const value> operands, const shape& result) {
+  return append_like(original, {output_.intern(operation), output_.intern(result), operands, copy_callees(original)});
+}
+
+program_writer::value program_writer::append_like(hlo::instruction_id original, hlo::instruction_spec spec) {
+  // What describes the whole program's shardings, schedule or tuples would be wrong in the per-device one.
   std::string frontend;
   kept_attributes_.clear();
   for (hlo::raw_attribute attribute : source_.raw_attributes(original)) {
     if (attribute.name == "frontend_attributes") {
       attribute.value = frontend = hlo::without_frontend_attributes(attribute.value, "xla.sdy.");
     }
-    if (!attribute.value.empty() && attribute.name != "control-predecessors") kept_attributes_.push_back(attribute);
+    const bool is_stale =
+        attribute.name == "control-predecessors" || attribute.name == "origin" ||
+        (source_.opcode_of(original) == opcode::while_ && attribute.value.find("tuple_index") != std::string::npos);
+    if (!attribute.value.empty() && !is_stale) kept_attributes_.push_back(attribute);
   }
-  return output_.append(computation_, {.op = copy_op(source_.op_id_of(original)),
-                                       .shape = result,
-                                       .operands = operands,
-                                       .callees = callees,
-                                       .name = source_.name_of(original),
-                                       .raw_attributes = kept_attributes_,
-                                       .place = source_.place_of(original)});
+  spec.name = source_.name_of(original);
+  spec.raw_attributes = kept_attributes_;
+  spec.place = source_.place_of(original);
+  return output_.append(computation_, spec);
+}
+
+small_vector<hlo::computation_id, 2> program_writer::copy_callees(hlo::instruction_id original) {
+  small_vector<hlo::computation_id, 2> callees;
+  for (const hlo::computation_id callee : source_.callees(original)) callees.push_back(copy_computation(callee));
+  return callees;
 }
 
 hlo::op_id program_writer::copy_op(hlo::op_id original) {

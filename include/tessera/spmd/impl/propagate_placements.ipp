@@ -3,7 +3,7 @@
 // A placement only ever gets finer, so the work ends. Where two digits compete, the first to arrive wins, and the
 // order of arrival is what settles conflicts: ops that merely rename elements go first, then the others' parallel
 // factors, and last reduced factors and broadcasts, which say least about their neighbours. Within an op, results go
-// before operands and larger tensors before smaller.
+// before operands and larger tensors before smaller. The user's priorities come before all that.
 
 #include <algorithm>
 #include <array>
@@ -19,15 +19,42 @@ constexpr std::size_t stage_count = 3;
 
 class propagator {
  public:
-  explicit propagator(graph& flat) : graph_(flat), queued_(flat.nodes.size()), user_starts_(flat.values.size() + 2) {
-    index_users();
+  explicit propagator(graph& flat)
+      : graph_(flat), queued_(flat.nodes.size()), neighbour_starts_(flat.values.size() + 2) {
+    index_neighbours();
   }
 
   void run() {
-    for (const node_id id : graph_.schedule) {
-      const auto is_split = [&](value_id tensor) { return graph_.values[tensor].where != placement_id::replicated; };
+    for (const node_id id : graph_.live_nodes) {
+      const auto is_split = [&](value_id tensor) {
+        return graph_.values[tensor].where != graph_.values[tensor].manual;
+      };
       if (std::ranges::any_of(graph_.tensors(graph_.nodes[id]), is_split)) enqueue(id);
     }
+    settle();
+    std::ranges::stable_sort(graph_.deferred, {}, &deferred_annotation::priority);
+    for (auto next = graph_.deferred.begin(); next != graph_.deferred.end(); ++next) {
+      release(*next);
+      if (next + 1 == graph_.deferred.end() || next[1].priority != next->priority) settle();
+    }
+  }
+
+ private:
+  struct fifo {
+    std::vector<node_id> nodes;
+    std::size_t next = 0;
+  };
+
+  void release(const deferred_annotation& later) {
+    value& target = graph_.values[later.target];
+    placement where = graph_.placements[later.where];
+    absorb(where, graph_.placements[target.where]);
+    target.where = graph_.placements.intern(where);
+    target.open = later.open;
+    enqueue_neighbours(later.target);
+  }
+
+  void settle() {
     for (std::size_t level = 0; level < stage_count;) {
       fifo& queue = queues_[level];
       if (queue.next == queue.nodes.size()) {
@@ -43,22 +70,16 @@ class propagator {
     }
   }
 
- private:
-  struct fifo {
-    std::vector<node_id> nodes;
-    std::size_t next = 0;
-  };
-
-  void index_users() {
+  void index_neighbours() {
     const auto each_use = [&](auto&& action) {
-      for (const node_id id : graph_.schedule) {
-        for (const value_id operand : graph_.operands(graph_.nodes[id])) action(hlo::index_of(operand), id);
+      for (const node_id id : graph_.live_nodes) {
+        for (const value_id tensor : graph_.tensors(graph_.nodes[id])) action(hlo::index_of(tensor), id);
       }
     };
-    each_use([&](std::size_t operand, node_id) { ++user_starts_[operand + 2]; });
-    std::partial_sum(user_starts_.begin(), user_starts_.end(), user_starts_.begin());
-    users_.resize(user_starts_.back());
-    each_use([&](std::size_t operand, node_id user) { users_[user_starts_[operand + 1]++] = user; });
+    each_use([&](std::size_t operand, node_id) { ++neighbour_starts_[operand + 2]; });
+    std::partial_sum(neighbour_starts_.begin(), neighbour_starts_.end(), neighbour_starts_.begin());
+    neighbours_.resize(neighbour_starts_.back());
+    each_use([&](std::size_t operand, node_id user) { neighbours_[neighbour_starts_[operand + 1]++] = user; });
   }
 
   void enqueue(node_id id) {
@@ -74,19 +95,22 @@ class propagator {
   }
 
   void update(value_id id, placement_id where) {
-    value& changed = graph_.values[id];
-    if (changed.where == where) return;
-    changed.where = where;
-    enqueue(changed.producer);
+    if (std::exchange(graph_.values[id].where, where) != where) enqueue_neighbours(id);
+  }
+
+  void enqueue_neighbours(value_id id) {
     const std::size_t index = hlo::index_of(id);
-    for (std::uint32_t use = user_starts_[index]; use < user_starts_[index + 1]; ++use) enqueue(users_[use]);
+    for (std::uint32_t use = neighbour_starts_[index]; use < neighbour_starts_[index + 1]; ++use)
+      enqueue(neighbours_[use]);
   }
 
   /// The dimensions of a tensor that this visit may split further.
   [[nodiscard]] dim_set open_dims(const node& at, std::size_t tensor, stage when) const noexcept {
     const value& candidate = graph_.values[graph_.tensors(at)[tensor]];
     const bool held_back = at.code == opcode::broadcast && tensor >= at.operand_count && when != stage::reluctant;
-    return candidate.floats() || held_back ? dim_set() : candidate.open;
+    const flow_direction towards = tensor < at.operand_count ? flow_direction::backward : flow_direction::forward;
+    const bool barred = at.flow != flow_direction::both && at.flow != towards;
+    return candidate.floats() || held_back || barred ? dim_set() : candidate.open;
   }
 
   /// The usual case: the tensors of an elementwise op have one placement, or none yet.
@@ -102,7 +126,8 @@ class propagator {
         return false;
       }
     }
-    if (!graph_.placements[only].unreduced_axes().empty()) return false;
+    if (!graph_.placements[only].unreduced_axes().empty() || !graph_.placements[only].manual_axes().empty())
+      return false;
     for (const value_id tensor : graph_.tensors(at)) {
       if (!graph_.values[tensor].floats() && !graph_.values[tensor].open.empty()) update(tensor, only);
     }
@@ -110,7 +135,8 @@ class propagator {
   }
 
   void visit(const node& at, stage when) {
-    if (graph_.rule_of(at).is_pointwise() && at.code != opcode::broadcast && copy_only_placement(at)) return;
+    const bool goes_both_ways = at.flow == flow_direction::both && at.code != opcode::broadcast;
+    if (graph_.rule_of(at).is_pointwise() && goes_both_ways && copy_only_placement(at)) return;
     const auto tensors = graph_.tensors(at);
     memo_key key(*at.rule, when);
     for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
@@ -144,7 +170,7 @@ class propagator {
     for (int tensor = 0; tensor < count; ++tensor) {
       outcome.push_back(graph_.values[tensors[tensor]].where);
       views_.push_back(rule.to_factors(tensor, graph_.placements[outcome.back()]));
-      if (!views_.back().is_replicated()) givers.push_back(tensor);
+      if (views_.back().min_rank() > 0) givers.push_back(tensor);
     }
     const auto precedence = [&](int tensor) {
       return std::tuple(tensor < static_cast<int>(at.operand_count), -graph_.type_of(tensors[tensor]).element_count(),
@@ -166,7 +192,7 @@ class propagator {
       if (!learned) continue;
       const placement offered = rule.to_tensor(tensor, assignment);
       placement where = graph_.placements[outcome[tensor]];
-      for (int dim = 0; dim < offered.min_rank(); ++dim) refine(where, dim, offered.axes(dim));
+      absorb(where, offered);
       outcome[tensor] = graph_.placements.intern(where);
     }
     return outcome;
@@ -175,8 +201,8 @@ class propagator {
   graph& graph_;
   std::array<fifo, stage_count> queues_;
   id_vector<node_id, std::array<bool, stage_count>> queued_;
-  std::vector<std::uint32_t> user_starts_;
-  std::vector<node_id> users_;
+  std::vector<std::uint32_t> neighbour_starts_;
+  std::vector<node_id> neighbours_;
   memo<pool_range> outcomes_;
   std::vector<placement_id> outcome_pool_;
   std::vector<placement> views_;

@@ -1,18 +1,11 @@
 #include <algorithm>
 #include <limits>
 
+#include <tessera/spmd/detail/manual_axes.hpp>
 #include <tessera/spmd/detail/strategy.hpp>
 
 namespace tessera::detail {
-namespace strategies {
-
-inline bool absorb(placement& assignment, const placement& view) noexcept {
-  bool changed = false;
-  for (int factor = 0; factor < view.min_rank(); ++factor) {
-    changed = refine(assignment, factor, view.axes(factor)) || changed;
-  }
-  return changed;
-}
+namespace strategy_search {
 
 /// How many devices the annotations ask to share a product: those that split its results, and those that split a
 /// reduced factor alike in all operands. Fewer might move fewer bytes, but would repeat arithmetic unasked.
@@ -27,14 +20,29 @@ inline int implied_parallelism(const factor_map& rule, std::span<const placement
   return index_count(implied.used_axes());
 }
 
-}  // namespace strategies
+}  // namespace strategy_search
+
+planned_target plan_target(const placement& from, const placement& wanted, opcode combiner) noexcept {
+  if (wanted.unreduced_axes().empty() && same_axes(from.manual_axes(), wanted.manual_axes())) return {wanted};
+  planned_target target{manual_part(from)};
+  absorb(target.where, wanted);
+  for (const digit axis : wanted.unreduced_axes()) {
+    if (combiner == opcode::add && lies_within(axis, from.unreduced_axes())) {
+      target.where.add_unreduced(axis);
+    } else {
+      target.newly_unreduced.push_back(axis);
+    }
+  }
+  return target;
+}
 
 double strategist::reshard_cost(type_id type, placement_id from, placement_id to) {
   if (from == to) return 0;
   return costs_.get(memo_key(type, from, to), [&] {
     const shape& array = graph_.types[type];
-    const auto plan =
-        plan_reshard(array.sizes, byte_width(array.type), graph_.placements[from], graph_.placements[to], options_);
+    const placement target = plan_target(graph_.placements[from], graph_.placements[to], opcode::add).where;
+    if (target == graph_.placements[from]) return 0.0;
+    const auto plan = plan_reshard(array.sizes, byte_width(array.type), graph_.placements[from], target, options_);
     return plan ? static_cast<double>(plan->cost()) : std::numeric_limits<double>::infinity();
   });
 }
@@ -84,7 +92,9 @@ pool_range strategist::enumerate(const node& at, std::span<const placement_id> t
   const factor_map& rule = graph_.rule_of(at);
   const auto operand_count = static_cast<int>(at.operand_count);
   views_.clear();
-  for (const placement_id where : tensors) {
+  const placement_id manual = graph_.values[graph_.results(at)[0]].manual;
+  for (const placement_id given : tensors) {
+    const placement_id where = manual == placement_id::replicated ? given : graph_.inside(manual, given);
     views_.push_back(rule.to_factors(static_cast<int>(views_.size()), graph_.placements[where]));
   }
   small_vector<const placement*, 4> distinct;
@@ -94,7 +104,7 @@ pool_range strategist::enumerate(const node& at, std::span<const placement_id> t
   }
 
   const bool is_product = rule.reduces() && at.code != opcode::reduce && operand_count >= 2;
-  const int least_parallelism = is_product ? strategies::implied_parallelism(rule, views_, operand_count) : 1;
+  const int least_parallelism = is_product ? strategy_search::implied_parallelism(rule, views_, operand_count) : 1;
   small_vector<placement_id, 12> assignments;
   const auto offer = [&](const placement& merged) {
     const placement assignment = rule.runnable(merged);
@@ -106,10 +116,10 @@ pool_range strategist::enumerate(const node& at, std::span<const placement_id> t
     offer(*first);
     for (const placement* second : distinct) {
       placement merged = *first;
-      if (first == second || !strategies::absorb(merged, *second)) continue;
+      if (first == second || !absorb(merged, *second)) continue;
       offer(merged);
       for (const placement* other : distinct) {
-        if (other != first && other != second && strategies::absorb(merged, *other)) offer(merged);
+        if (other != first && other != second && absorb(merged, *other)) offer(merged);
       }
     }
   }

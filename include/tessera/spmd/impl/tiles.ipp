@@ -2,108 +2,144 @@
 #include <limits>
 
 #include <tessera/sharding/to_placement.hpp>
-#include <tessera/spmd/detail/partitioner.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/emit_reshard.hpp>
 
 namespace tessera::detail {
+namespace tile_keeping {
+
+// Work moved out of a loop is done once and not on every trip, whose number is often unknown.
+constexpr double assumed_trips = 8;
+
+}  // namespace tile_keeping
 
 hlo::shape_id partitioner::tile_shape(type_id type, placement_id where) {
   return tile_shapes_.get(memo_key(type, where), [&] {
-    const shape& whole = graph_.types[type];
-    return writer_.output().intern(array_shape(whole.type, tile_sizes(graph_.placements[where], whole.sizes)));
+    const shape& whole = flat.types[type];
+    return writer.output().intern(array_shape(whole.type, tile_sizes(flat.placements[where], whole.sizes)));
   });
 }
 
-void partitioner::add_version(value_id id, tile instruction, placement_id where, opcode combiner) {
+void partitioner::add_version(value_id id, version added) {
   value_state& state = states_[id];
-  versions_.push_back({instruction, where, combiner, state.latest});
+  versions_.push_back({added, state.latest});
   state.latest = static_cast<std::uint32_t>(versions_.size() - 1);
   if (!state.first) state.first = state.latest;
 }
 
-void partitioner::define(value_id id, tile instruction, placement_id where, opcode combiner) {
-  const value& defined = graph_.values[id];
-  if (defined.annotated && where != defined.where) {
+void partitioner::define(value_id id, version computed) {
+  const value& defined = flat.values[id];
+  const bool is_sum = computed.combiner == opcode::add || flat.placements[computed.where].unreduced_axes().empty();
+  if (defined.annotated && (computed.where != defined.where || !is_sum)) {
     // The user may have asked for this placement to save memory, so no user gets at the earlier one.
-    instruction = reshard(id, {instruction, where, combiner}, defined.where);
-    where = defined.where;
+    computed = {reshard(flat.producer_of(id), defined.type, computed, defined.where), defined.where};
   }
-  add_version(id, instruction, where, combiner);
+  if (flat.placements[computed.where].unreduced_axes().empty()) computed.combiner = opcode::add;
+  add_version(id, computed);
 }
 
-const partitioner::version* partitioner::find_version(value_id id, placement_id where) const noexcept {
+std::optional<version> partitioner::first_version(value_id id) const noexcept {
+  if (!states_[id].first || is_made_on_demand(id)) return std::nullopt;
+  return versions_[*states_[id].first];
+}
+
+placement_id partitioner::resting_place(value_id id) const noexcept {
+  return states_[id].first && !is_made_on_demand(id) ? versions_[*states_[id].first].where : flat.values[id].where;
+}
+
+placement_id partitioner::finished_place(value_id id) const noexcept {
+  const placement_id wanted = flat.values[id].where;
+  const placement_id resting = resting_place(id);
+  return flat.placements[resting].unreduced_axes().empty() && find_version(id, wanted) == nullptr ? resting : wanted;
+}
+
+const version* partitioner::find_version(value_id id, placement_id where) const noexcept {
   for (std::optional<std::uint32_t> index = states_[id].latest; index; index = versions_[*index].previous) {
-    if (versions_[*index].where == where) return &versions_[*index];
+    // Whoever asks for partial results means partial sums.
+    if (versions_[*index].where == where && versions_[*index].combiner == opcode::add) return &versions_[*index];
   }
   return nullptr;
 }
 
 bool partitioner::is_made_on_demand(value_id id) const noexcept {
-  const value& asked = graph_.values[id];
+  const value& asked = flat.values[id];
   if (asked.constant_depth > 0) return true;
   // Of broadcasts in a row only the first is, which keeps the recursion shallow.
-  const node& producer = graph_.nodes[asked.producer];
+  const node& producer = flat.nodes[asked.producer];
   return producer.code == opcode::broadcast && !asked.annotated &&
-         graph_.nodes[graph_.values[graph_.operands(producer)[0]].producer].code != opcode::broadcast;
+         flat.producer_of(flat.operands(producer)[0]).code != opcode::broadcast;
 }
 
 double partitioner::cost_of_tile(value_id id, placement_id wanted) {
-  const value& asked = graph_.values[id];
+  const value& asked = flat.values[id];
   if (asked.constant_depth > 0 || find_version(id, wanted) != nullptr) return 0;
   if (is_made_on_demand(id)) {
-    const node& broadcast = graph_.nodes[asked.producer];
-    const strategy chosen = strategist_.following(broadcast, 1, wanted);
-    return cost_of_tile(graph_.operands(broadcast)[0], strategist_.placements_of(chosen)[0]);
+    const node& broadcast = flat.nodes[asked.producer];
+    const strategy chosen = strategies.following(broadcast, 1, wanted);
+    return cost_of_tile(flat.operands(broadcast)[0], strategies.placements_of(chosen)[0]);
   }
+  if (reshards_outside(id, wanted)) return cost_of_tile(*asked.outer, wanted) / tile_keeping::assumed_trips;
+  if (!states_[id].latest) return strategies.reshard_cost(asked.type, entry_place(id), wanted);
   double least = std::numeric_limits<double>::infinity();
   for (std::optional<std::uint32_t> index = states_[id].latest; index; index = versions_[*index].previous) {
-    least = std::min(least, strategist_.reshard_cost(asked.type, versions_[*index].where, wanted));
+    least = std::min(least, strategies.reshard_cost(asked.type, versions_[*index].where, wanted));
   }
   return least;
 }
 
-partitioner::tile partitioner::tile_of(value_id id, placement_id wanted) {
+tile partitioner::tile_of(value_id id, placement_id wanted) {
   if (const version* known = find_version(id, wanted)) return known->instruction;
   if (is_made_on_demand(id)) return make_on_demand(id, wanted);
+  if (reshards_outside(id, wanted)) {
+    open_regions_[flat.producer_of(id).region].tuple->hoisted_bytes += growth(id, wanted);
+    bring_in(id, wanted);
+  } else if (!states_[id].latest) {
+    bring_in(id, entry_place(id));
+  }
+  if (const version* known = find_version(id, wanted)) return known->instruction;
 
-  const auto cost_from = [&](const version& from) {
-    return strategist_.reshard_cost(graph_.values[id].type, from.where, wanted);
-  };
-  version cheapest = versions_[*states_[id].latest];
+  const type_id type = flat.values[id].type;
+  const auto cost_from = [&](const version& from) { return strategies.reshard_cost(type, from.where, wanted); };
+  stored_version cheapest = versions_[*states_[id].latest];
   for (std::optional<std::uint32_t> index = cheapest.previous; index; index = versions_[*index].previous) {
     if (cost_from(versions_[*index]) < cost_from(cheapest)) cheapest = versions_[*index];
   }
-  const tile made = reshard(id, cheapest, wanted);
-  add_version(id, made, wanted);
+  const tile made = reshard(flat.producer_of(id), type, cheapest, wanted);
+  add_version(id, {made, wanted});
   return made;
 }
 
-partitioner::tile partitioner::make_on_demand(value_id id, placement_id wanted) {
-  const node& at = graph_.nodes[graph_.values[id].producer];
+tile partitioner::make_on_demand(value_id id, placement_id wanted) {
+  const node& at = flat.producer_of(id);
+  const type_id type = flat.values[id].type;
   const std::optional<strategy> chosen =
-      at.rule ? std::optional(strategist_.following(at, static_cast<int>(at.operand_count), wanted)) : std::nullopt;
-  const placement_id given = chosen ? strategist_.placements_of(*chosen).back() : placement_id::replicated;
+      at.rule ? std::optional(strategies.following(at, static_cast<int>(at.operand_count), wanted)) : std::nullopt;
+  const placement_id given = chosen ? strategies.placements_of(*chosen).back() : placement_id::replicated;
   if (find_version(id, given) == nullptr) {
-    const tile made =
-        chosen ? run_on_tiles(at, *chosen) : writer_.restate(at.source, {}, tile_shape(graph_.values[id].type, given));
-    add_version(id, made, given);
+    add_version(id, {chosen ? run_on_tiles(*this, at, *chosen) : writer.restate(at.source, {}, tile_shape(type, given)),
+                     given});
   }
-  if (given != wanted) add_version(id, reshard(id, *find_version(id, given), wanted), wanted);
-  return versions_[*states_[id].latest].instruction;
+  if (given != wanted) add_version(id, {reshard(at, type, *find_version(id, given), wanted), wanted});
+  return find_version(id, wanted)->instruction;
 }
 
-partitioner::tile partitioner::reshard(value_id id, version from, placement_id wanted) {
-  const shape& whole = graph_.type_of(id);
-  auto plan = plan_reshard(whole.sizes, byte_width(whole.type), graph_.placements[from.where],
-                           graph_.placements[wanted], options_.reshard);
-  if (plan) return emit_reshard(writer_, from.instruction, whole.type, *plan, from.combiner);
-  if (!failure_) {
-    const auto spelled = [&](placement_id where) { return to_sharding(graph_.placements[where], whole.rank()); };
-    failure_ = graph_.blame(graph_.nodes[graph_.values[id].producer],
-                            std::move(plan).error().with_prefix("in resharding ", whole, " from ", spelled(from.where),
-                                                                " to ", spelled(wanted), ", "));
+tile partitioner::reshard(const node& blamed, type_id type, version from, placement_id wanted) {
+  const shape& whole = flat.types[type];
+  const placement& source = flat.placements[from.where];
+  const planned_target target = plan_target(source, flat.placements[wanted], from.combiner);
+  tile moved = from.instruction;
+  if (target.where != source) {
+    auto plan = plan_reshard(whole.sizes, byte_width(whole.type), source, target.where, options.reshard);
+    if (!plan) {
+      fail(blamed,
+           std::move(plan).error().with_prefix("in resharding ", whole, " from ", to_sharding(source, whole.rank()),
+                                               " to ", to_sharding(target.where, whole.rank()), ", "));
+      return writer.splat(writer.identity(opcode::add, whole.type), writer.output()[tile_shape(type, wanted)]);
+    }
+    moved = emit_reshard(writer, moved, whole.type, *plan, from.combiner);
   }
-  return from.instruction;
+  return on_first_device(writer, moved, target.newly_unreduced, opcode::add);
 }
 
 }  // namespace tessera::detail

@@ -1,0 +1,111 @@
+// Builds the graph of a module. It keeps a stack of its own, so calls may nest to any depth.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <tessera/spmd/detail/annotations.hpp>
+#include <tessera/spmd/detail/graph.hpp>
+
+namespace tessera::detail {
+
+class flattener {
+ public:
+  flattener(graph& flat, annotation_reader annotations, std::vector<instruction_trace>* traces);
+
+  result<void> run();
+
+ private:
+  /// A computation that is being read.
+  struct frame {
+    hlo::computation_id computation{};
+    std::size_t next = 0;
+    std::optional<hlo::instruction_id> caller;
+    std::optional<pool_range> argument;  // Of a region. A call's are its operands.
+    region_id region{};
+    placement_id manual = placement_id::replicated;
+    int nesting = 0;  // Of regions.
+  };
+
+  struct leaf_list {
+    pool_range types;
+    std::uint32_t first_offset = 0;  // In element_offsets_: the first leaf of each of a tuple's elements.
+  };
+
+  // flatten.ipp: plain instructions.
+
+  result<void> step();
+  result<void> finish_frame();
+  result<void> add_entry_parameter(hlo::instruction_id id);
+  result<void> add_computing(hlo::instruction_id id);
+  [[nodiscard]] bool is_identity(hlo::instruction_id id);
+  pool_range element_of(hlo::instruction_id tuple, int index);
+
+  /// Adds a node with fresh results, which are manual along the digits of `manual`.
+  node_id add_node(node fresh, std::span<const value_id> operands, std::span<const type_id> result_types,
+                   placement_id manual);
+  [[nodiscard]] std::uint8_t constant_depth(const node& fresh, std::span<const value_id> operands) const noexcept;
+  void schedule_live_nodes();
+
+  void bind(hlo::instruction_id id, pool_range values);
+  [[nodiscard]] std::span<const value_id> leaves_of(hlo::instruction_id id) const { return bound_[id].in(bindings_); }
+  [[nodiscard]] std::span<const value_id> results_of(node_id id) const { return graph_.results(graph_.nodes[id]); }
+  std::span<const value_id> operand_leaves(hlo::instruction_id id);
+  std::span<const type_id> types_of(hlo::instruction_id id);
+  const leaf_list& leaf_types(hlo::shape_id id);
+
+  // flatten_annotations.ipp: annotations, and the custom calls that only carry them.
+
+  /// For an instruction that only passes on the values of others. Its annotations become nodes.
+  result<void> stand_for(hlo::instruction_id id, pool_range originals);
+  result<void> add_marker(hlo::instruction_id id, marker_kind kind);
+  result<value_id> constrained(value_id original, const annotation& wanted, hlo::instruction_id id);
+  result<void> annotate(value_id id, const annotation& wanted);
+  void defer_priorities(value_id id, const annotation& wanted);
+  result<void> join_group(std::int64_t group, value_id member, hlo::instruction_id id);
+
+  /// Makes propagation treat the values as the operands and results of one elementwise op.
+  void tie(std::span<const value_id> sources, std::span<const value_id> targets, hlo::instruction_id id);
+
+  // flatten_manual.ipp: manual regions.
+
+  /// The digits along which an op of the current frame on these operands is manual.
+  result<placement_id> manual_scope(std::span<const value_id> operands);
+  result<placement_id> manual_scope_of(hlo::instruction_id id, std::span<const value_id> operands);
+  result<placement_id> united(placement_id a, placement_id b);
+  result<void> cross_manual_boundary(hlo::instruction_id id, marker_kind kind);
+  result<value_id> enter_manual(hlo::instruction_id id, value_id outside, type_id inside, placement_id manual);
+  result<value_id> leave_manual(hlo::instruction_id id, value_id inside, type_id outside, const annotation& wanted,
+                                placement_id still_manual, placement_id leaving);
+  result<void> check_cuts(const placement& cuts, type_id outside, type_id inside) const;
+  result<void> check_outputs_are_global();
+
+  // flatten_control_flow.ipp: loops and conditionals.
+
+  result<void> open_first_region(hlo::instruction_id id);
+  void open_region(frame next, std::size_t index);
+  result<void> close_region(const frame& finished);
+  result<void> add_while(const frame& last);
+  result<void> add_conditional(const frame& last_branch);
+  [[nodiscard]] value_id without_constraints(value_id id) const noexcept;
+  result<void> check_scope(std::span<const value_id> outputs, placement_id manual) const;
+
+  graph& graph_;
+  const hlo::module& source_;
+  annotation_reader annotations_;
+  std::vector<instruction_trace>* traces_;
+  std::vector<frame> frames_;
+  id_vector<hlo::instruction_id, pool_range> bound_;  // In bindings_, for the latest call of its computation.
+  std::vector<value_id> bindings_;
+  id_vector<hlo::shape_id, std::optional<leaf_list>> leaf_types_;
+  std::vector<type_id> type_pool_;
+  std::vector<std::uint32_t> element_offsets_;
+  std::vector<value_id> scratch_;
+  std::vector<region_id> first_regions_;  // Of each loop and conditional that is being read.
+  std::map<std::int64_t, value_id> group_leaders_;
+};
+
+}  // namespace tessera::detail

@@ -1,0 +1,58 @@
+// Sets of manual digits, held as placements that have nothing else.
+//
+// Every placement of a value in a manual region names the region's digits. That alone keeps propagation from
+// splitting along them, and the planner from sending across them.
+#pragma once
+
+#include <optional>
+
+#include <tessera/sharding/placement.hpp>
+
+namespace tessera::detail {
+
+[[nodiscard]] inline placement manual_part(const placement& where) noexcept {
+  placement manual(where.device_count());
+  for (const digit axis : where.manual_axes()) manual.add_manual(axis);
+  return manual;
+}
+
+[[nodiscard]] inline bool lies_within(digit part, digit whole) noexcept {
+  return whole.span() % part.span() == 0 && part.stride % whole.stride == 0;
+}
+
+[[nodiscard]] inline bool lies_within(digit part, axis_span set) noexcept {
+  for (const digit whole : set) {
+    if (lies_within(part, whole)) return true;
+  }
+  return false;
+}
+
+/// Nothing if the two sets are not digits of one mesh.
+[[nodiscard]] inline std::optional<placement> manual_union(placement manual, const placement& other) noexcept {
+  for (const digit axis : other.manual_axes()) {
+    for (const digit gap : manual.replicated_axes()) {
+      const int top = gap.span() < axis.span() ? gap.span() : axis.span();
+      const int bottom = gap.stride > axis.stride ? gap.stride : axis.stride;
+      if (top <= bottom) continue;
+      if (top % bottom != 0 || !lies_within({top / bottom, bottom}, gap)) return std::nullopt;
+      manual.add_manual({top / bottom, bottom});
+    }
+    if (!lies_within(axis, manual.manual_axes())) return std::nullopt;
+  }
+  return manual;
+}
+
+/// The leading digits of each dimension that lie in `manual`: how a region's boundary cuts an array.
+[[nodiscard]] inline placement manual_cuts(const placement& outside, const placement& manual) noexcept {
+  placement cuts(outside.device_count());
+  for (int dim = 0; dim < outside.min_rank(); ++dim) {
+    for (const digit axis : outside.axes(dim)) {
+      const digit cut = independent_part(axis, manual.replicated_axes());
+      cuts.split(dim, cut);
+      if (cut != axis) break;
+    }
+  }
+  return cuts;
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,104 @@
+#include <algorithm>
+#include <array>
+
+#include <tessera/spmd/detail/lowerings.hpp>
+
+namespace tessera::detail {
+namespace control_flow {
+
+/// Whether the loop does nothing with a carried value but add to it, so that it may stay a partial sum until the end.
+inline bool only_accumulates(const graph& flat, value_id in_body, value_id in_condition, value_id next) {
+  const auto is_lone = [&](value_id id) { return flat.values[id].use_count == 1 && !flat.values[id].annotated; };
+  if (!is_lone(in_body) || flat.values[in_condition].use_count != 0) return false;
+  const node& sum = flat.producer_of(next);
+  return sum.code == opcode::add && is_lone(next) && std::ranges::count(flat.operands(sum), in_body) == 1;
+}
+
+}  // namespace control_flow
+
+void lower_while(partitioner& context, const node& at) {
+  const graph& flat = context.flat;
+  const region_id condition_id = at.first_region;
+  const region_id body_id = nth_region(at.first_region, 1);
+  const region& condition = flat.regions[condition_id];
+  const region& body = flat.regions[body_id];
+  dim_list carried;
+  for (std::size_t leaf = 0; leaf < body.inputs.size(); ++leaf) {
+    if (flat.values[body.inputs[leaf]].carried) carried.push_back(static_cast<int>(leaf));
+  }
+
+  region_tuple tuple{.repeats = true};
+  context.open_region(condition_id, tuple);
+  context.open_region(body_id, tuple);
+  for (int index = 0; index < carried.size(); ++index) {
+    // An accumulator is brought in by its one user, which knows by then whether it adds partial sums.
+    const value_id input = body.inputs[carried[index]];
+    if (control_flow::only_accumulates(flat, input, condition.inputs[carried[index]], body.outputs[index])) continue;
+    const int number = context.bring_in(input, flat.values[input].where);
+    context.define(condition.inputs[carried[index]],
+                   {context.tuple_element(condition_id, number), flat.values[input].where});
+  }
+  context.lower_region(body_id);
+  context.lower_region(condition_id);
+  if (context.failed()) return;
+
+  const value_id goes_on = condition.outputs[0];
+  const tile verdict =
+      context.in_region(condition_id, [&] { return context.tile_of(goes_on, flat.values[goes_on].manual); });
+  const tile next = context.in_region(body_id, [&] {
+    tile_list changed;
+    for (int index = 0; index < carried.size(); ++index) {
+      changed.push_back(context.tile_of(body.outputs[index], context.resting_place(body.inputs[carried[index]])));
+    }
+    tile_list elements;  // Only now is the tuple complete.
+    for (int number = 0; number < tuple.outside.size(); ++number)
+      elements.push_back(context.tuple_element(body_id, number));
+    for (int index = 0; index < carried.size(); ++index) {
+      elements[*context.element_of(body.inputs[carried[index]])] = changed[index];
+    }
+    return context.writer.tuple(elements);
+  });
+
+  const std::array callees{context.close_region(condition_id, verdict), context.close_region(body_id, next)};
+  const tile start = context.writer.tuple(tuple.outside);
+  const tile loop = context.writer.restate(at.source, {&start, 1}, context.writer.output().shape_id_of(start), callees);
+  for (int index = 0; index < carried.size(); ++index) {
+    const value_id input = body.inputs[carried[index]];
+    if (flat.values[flat.results(at)[index]].use_count == 0) continue;
+    context.define(flat.results(at)[index],
+                   {context.writer.tuple_element(loop, *context.element_of(input)), context.resting_place(input)});
+  }
+}
+
+void lower_conditional(partitioner& context, const node& at) {
+  const graph& flat = context.flat;
+  const auto results = flat.results(at);
+  const value_id selector = flat.operands(at)[0];
+  tile_list operands{context.tile_of(selector, flat.values[selector].manual)};
+  small_vector<hlo::computation_id, 4> callees;
+  hlo::shape_id result{};
+  for (std::size_t index = 0; index < flat.source.callees(at.source).size(); ++index) {
+    const region_id branch = nth_region(at.first_region, index);
+    region_tuple tuple;
+    context.open_region(branch, tuple);
+    context.lower_region(branch);
+    if (context.failed()) return;
+    const tile root = context.in_region(branch, [&] {
+      tile_list outputs;
+      for (std::size_t leaf = 0; leaf < results.size(); ++leaf) {
+        outputs.push_back(context.tile_of(flat.regions[branch].outputs[leaf], flat.values[results[leaf]].where));
+      }
+      return context.writer.tuple(outputs);
+    });
+    result = context.writer.output().shape_id_of(root);
+    callees.push_back(context.close_region(branch, root));
+    operands.push_back(context.writer.tuple(tuple.outside));
+  }
+  const tile choice = context.writer.restate(at.source, operands, result, callees);
+  for (std::size_t leaf = 0; leaf < results.size(); ++leaf) {
+    context.define(results[leaf],
+                   {context.writer.tuple_element(choice, static_cast<int>(leaf)), flat.values[results[leaf]].where});
+  }
+}
+
+}  // namespace tessera::detail

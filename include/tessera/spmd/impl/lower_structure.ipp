@@ -1,0 +1,94 @@
+// Nodes that compute nothing.
+
+#include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
+
+namespace tessera::detail {
+namespace structure {
+
+/// Two placements under which an array outside a manual region and its part inside have the very same tiles.
+struct crossing {
+  placement_id outside;
+  placement_id inside;
+};
+
+/// Keeps those digits of `wanted_inside` that cut the part evenly, since padding would shift the tiles after it.
+inline crossing cross(graph& flat, const node& at, value_id outer, value_id inner, const placement& wanted_inside) {
+  const placement& cuts = flat.placements[at.cuts];
+  const shape& part = flat.type_of(inner);
+  placement outside = flat.placements[flat.values[outer].manual];
+  placement inside = flat.placements[flat.values[inner].manual];
+  absorb(outside, cuts);
+  for (int dim = 0; dim < part.rank(); ++dim) {
+    if (flat.type_of(outer)[dim] != part[dim] * cuts.tile_count(dim)) continue;
+    for (const digit axis : wanted_inside.axes(dim)) {
+      const bool is_free =
+          independent_part(axis, inside.used_axes()) == axis && independent_part(axis, outside.used_axes()) == axis;
+      const bool divides =
+          cuts.axes(dim).empty() || part[dim] % (std::int64_t{inside.tile_count(dim)} * axis.size) == 0;
+      if (!is_free || !divides) break;
+      inside.split(dim, axis);
+      outside.split(dim, axis);
+    }
+  }
+  return {flat.placements.intern(outside), flat.placements.intern(inside)};
+}
+
+}  // namespace structure
+
+void lower_constraint(partitioner& context, const node& at) {
+  const value_id marked = context.flat.results(at)[0];
+  const placement_id where = context.flat.values[marked].where;
+  context.define(marked, {context.tile_of(context.flat.operands(at)[0], where), where});
+}
+
+void lower_tuple_constant(partitioner& context, const node& at) {
+  program_writer& writer = context.writer;
+  const tile_list parts =
+      writer.leaves_of(writer.restate(at.source, {}, writer.output().intern(context.flat.source.shape_of(at.source))));
+  for (int leaf = 0; leaf < parts.size(); ++leaf) {
+    context.define(context.flat.results(at)[leaf], {parts[leaf], placement_id::replicated});
+  }
+}
+
+void lower_barrier(partitioner& context, const node& at) {
+  const auto results = context.flat.results(at);
+  tile_list parts;
+  small_vector<placement_id, 4> places;
+  for (const value_id operand : context.flat.operands(at)) {
+    places.push_back(context.finished_place(operand));
+    parts.push_back(context.tile_of(operand, places.back()));
+  }
+  const tile all = context.writer.tuple(parts);
+  const tile barrier = context.writer.restate(at.source, {&all, 1}, context.writer.output().shape_id_of(all));
+  for (int leaf = 0; leaf < parts.size(); ++leaf) {
+    context.define(results[leaf], {context.writer.tuple_element(barrier, leaf), places[leaf]});
+  }
+}
+
+void lower_manual_entry(partitioner& context, const node& at) {
+  graph& flat = context.flat;
+  const value_id outer = flat.operands(at)[0];
+  const value_id inner = flat.results(at)[0];
+  const auto [outside, inside] = structure::cross(flat, at, outer, inner, flat.placements[flat.values[inner].where]);
+  tile entering = context.tile_of(outer, outside);
+  const shape& whole = flat.type_of(outer);
+  for (int dim = 0; dim < whole.rank(); ++dim) {
+    // The region cannot tell padding from data, and is promised zeros.
+    const axis_span cuts = flat.placements[at.cuts].axes(dim);
+    if (whole[dim] % index_count(cuts) == 0) continue;
+    entering =
+        mask_padding(context.writer, entering, dim, whole[dim], cuts, context.writer.identity(opcode::add, whole.type));
+  }
+  context.define(inner, {entering, inside});
+}
+
+void lower_manual_exit(partitioner& context, const node& at) {
+  graph& flat = context.flat;
+  const value_id inner = flat.operands(at)[0];
+  const value_id outer = flat.results(at)[0];
+  const auto [outside, inside] = structure::cross(flat, at, outer, inner, flat.placements[flat.values[inner].where]);
+  context.define(outer, {context.tile_of(inner, inside), outside});
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,74 @@
+// A region takes the tiles that it turns out to need, which need not be those that its inputs had in the source.
+// That is how a reshard of something that a loop only reads moves out of the loop.
+
+#include <algorithm>
+
+#include <tessera/spmd/detail/lowerings.hpp>
+
+namespace tessera::detail {
+
+void partitioner::open_region(region_id id, region_tuple& tuple) {
+  const hlo::computation_id computation = writer.add_computation(flat.source.name_of(flat.regions[id].source));
+  const program_writer::scope guard(writer, computation);
+  open_regions_[id] = {computation, writer.make(parameter_op{0}, {}, shape()), &tuple};
+}
+
+void partitioner::lower_region(region_id id) {
+  const program_writer::scope guard(writer, open_regions_[id].computation);
+  for (const node_id next : flat.regions[id].schedule) {
+    if (failed()) return;
+    const node& at = flat.nodes[next];
+    if (flat.results(at).size() != 1 || !is_made_on_demand(flat.results(at)[0])) lowering_for(at)(*this, at);
+  }
+}
+
+hlo::computation_id partitioner::close_region(region_id id, tile root) {
+  const region_state& state = open_regions_[id];
+  writer.output().set_shape(state.parameter, writer.output().intern(writer.tuple_shape_of(state.tuple->outside)));
+  writer.output().set_root(state.computation, root);
+  return state.computation;
+}
+
+int partitioner::bring_in(value_id input, placement_id where) {
+  const value_id outer = *flat.values[input].outer;
+  const region_id inside = flat.producer_of(input).region;
+  tile_list& elements = open_regions_[inside].tuple->outside;
+  const tile outside = in_region(flat.producer_of(outer).region, [&] { return tile_of(outer, where); });
+  const int number = elements.size();
+  elements.push_back(outside);
+  states_[input].element = number;
+  add_version(input, {tuple_element(inside, number), where});
+  return number;
+}
+
+tile partitioner::tuple_element(region_id id, int number) {
+  const region_state& state = open_regions_[id];
+  return in_region(id, [&] {
+    return writer.make(get_tuple_element_op{number}, {state.parameter}, writer.shape_of(state.tuple->outside[number]));
+  });
+}
+
+placement_id partitioner::entry_place(value_id input) const noexcept {
+  const value& inside = flat.values[input];
+  const bool is_branch = !open_regions_[flat.producer_of(input).region].tuple->repeats;
+  return is_branch && flat.values[*inside.outer].manual == inside.manual ? finished_place(*inside.outer) : inside.where;
+}
+
+std::int64_t partitioner::growth(value_id id, placement_id wanted) {
+  const auto bytes = [&](placement_id where) {
+    return writer.output()[tile_shape(flat.values[id].type, where)].byte_size();
+  };
+  return std::max<std::int64_t>(0, bytes(wanted) - bytes(flat.values[id].where));
+}
+
+bool partitioner::reshards_outside(value_id input, placement_id wanted) {
+  const value& asked = flat.values[input];
+  if (!asked.outer || asked.carried) return false;
+  const region_tuple& tuple = *open_regions_[flat.producer_of(input).region].tuple;
+  // A branch may not be taken, so it gets only what costs nothing.
+  if (!tuple.repeats)
+    return flat.values[*asked.outer].constant_depth > 0 || find_version(*asked.outer, wanted) != nullptr;
+  return tuple.hoisted_bytes + growth(input, wanted) <= options.max_hoisted_bytes;
+}
+
+}  // namespace tessera::detail
