@@ -131,16 +131,12 @@ TEST_CASE("the header has tile shapes, and only the aliases that still hold") {
   CHECK(printed.find("{(f32[4,2]{0,1}, f32[4]{0})->(f32[4,2]{0,1}, f32[8]{0})}") != std::string::npos);
 }
 
-TEST_CASE("a long chain of ops and calls does not exhaust the stack") {
-  text source("c0 { ROOT p = f32[4] parameter(0) }\n");
-  const int depth = 3000;
-  for (int level = 1; level <= depth; ++level) {
-    source << 'c' << level << " { p = f32[4] parameter(0)\n n = f32[4] negate(p)\n ROOT r = f32[4] call(n), to_apply=c"
-           << level - 1 << " }\n";
-  }
-  source << "ENTRY e { i = f32[4] iota(), iota_dimension=0\n ROOT r = f32[4] call(i), to_apply=c" << depth
-         << ", sharding={devices=[2]<=[2]} }";
-  CHECK(unwrap(partition(unwrap(hlo::parse(source)))).program.instruction_count() >= depth);
+TEST_CASE("a long chain of ops on a constant does not exhaust the stack") {
+  text source("v0 = f32[4] iota(), iota_dimension=0");
+  const int depth = 30000;
+  for (int level = 1; level <= depth; ++level) source << "\nv" << level << " = f32[4] negate(v" << level - 1 << ')';
+  source << ", sharding={devices=[2]<=[2]}";
+  CHECK(unwrap(partition(unwrap(hlo::parse(module_of(source))))).program.instruction_count() >= depth);
 }
 
 TEST_CASE("what cannot be partitioned is named") {

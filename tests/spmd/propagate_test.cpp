@@ -75,3 +75,49 @@ TEST_CASE("a constant does not tie its users together") {
     r = (f32[8], f32[8]) tuple(p, q))"),
                  "q") == "{replicated}");
 }
+
+namespace {
+
+std::string with_mesh(std::string_view entry) {
+  std::string source = module_of(entry);
+  return source.insert(source.find('\n'), R"(, frontend_attributes={xla.sdy.meshes={m = #sdy.mesh<["a"=2]>}})");
+}
+
+}  // namespace
+
+TEST_CASE("the user's priorities come before the tensors' order") {
+  const auto sum_with = [](std::string_view first, std::string_view second) {
+    return inferred(
+        with_mesh(
+            concat(R"(x = f32[8,8] parameter(0), frontend_attributes={xla.sdy.sharding="#sdy.sharding<@m, [{\"a\"})",
+                   first, R"(, {}]>"}
+                        y = f32[8,8] parameter(1), frontend_attributes={xla.sdy.sharding="#sdy.sharding<@m, [{}, {\"a\"})",
+                   second, R"(]>"}
+                        z = f32[8,8] add(x, y))")),
+        "z");
+  };
+  CHECK(sum_with("p0", "p1") == "{devices=[2,1]<=[2]}");
+  CHECK(sum_with("p2", "p1") == "{devices=[1,2]<=[2]}");
+}
+
+TEST_CASE("a barrier lets shardings through in its direction only") {
+  const auto after_barrier = [](int direction) {
+    return inferred(with_mesh(concat(R"(x = f32[8] parameter(0), sharding={devices=[2]<=[2]}
+      b = f32[8] custom-call(x), custom_call_target="xla.sdy.PropagationBarrier", frontend_attributes={xla.sdy.allowed_direction=")",
+                                     direction, "\"}\n z = f32[8] negate(b)")),
+                    "z");
+  };
+  CHECK(after_barrier(0) == "{replicated}");
+  CHECK(after_barrier(1) == "{devices=[2]<=[2]}");
+  CHECK(after_barrier(2) == "{replicated}");
+}
+
+TEST_CASE("a shard group ties values that no op connects") {
+  CHECK(inferred(module_of(R"(
+    x = f32[8] parameter(0), sharding={devices=[2]<=[2]}
+    a = f32[8] custom-call(x), custom_call_target="Sharding", sharding={unknown shard_as 3}
+    i = f32[8] iota(), iota_dimension=0
+    b = f32[8] custom-call(i), custom_call_target="Sharding", sharding={unknown shard_as 3}
+    r = (f32[8], f32[8]) tuple(a, b))"),
+                 "b") == "{devices=[2]<=[2]}");
+}

@@ -96,7 +96,7 @@ class sharding_rule {
     std::uint64_t seed = 0;
     for (const factor loop : factors_) seed = detail::hash_mix(seed, static_cast<std::uint64_t>(loop.size));
     for (const auto [index, place] : uses_) {
-      seed = detail::hash_mix(seed, static_cast<std::uint64_t>((index * 61) + (place.tensor * 13) + place.dim));
+      seed = detail::hash_mix(seed, static_cast<std::uint64_t>(index) ^ (static_cast<std::uint64_t>(place.dim) << 32U));
     }
     return seed;
   }

@@ -25,9 +25,9 @@ class reshard_emitter {
  public:
   using value = typename Writer::value;
 
-  reshard_emitter(Writer& writer, value tile, element_type type, const reshard_plan& plan, opcode combiner)
+  reshard_emitter(Writer& writer, value buffer, element_type type, const reshard_plan& plan, opcode combiner)
       : writer_(writer),
-        buffer_(std::move(tile)),
+        buffer_(std::move(buffer)),
         shape_(array_shape(type, plan.source_tile_sizes())),
         plan_(plan),
         combiner_(combiner) {}

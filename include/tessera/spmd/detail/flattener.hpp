@@ -1,4 +1,4 @@
-// Builds the graph of a module. It keeps a stack of its own, so calls may nest to any depth.
+// Builds the graph of a module.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,6 @@ class flattener {
     std::optional<pool_range> argument;  // Of a region. A call's are its operands.
     region_id region{};
     placement_id manual = placement_id::replicated;
-    int nesting = 0;  // Of regions.
   };
 
   struct leaf_list {

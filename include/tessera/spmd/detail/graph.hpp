@@ -29,7 +29,7 @@ enum class rule_id : std::uint32_t {};
 enum class region_id : std::uint32_t { entry };
 enum class placement_id : std::uint32_t { replicated };
 
-/// A set of dimensions. Those from the 64th on share one bit.
+/// A set of dimensions.
 class dim_set {
  public:
   [[nodiscard]] static constexpr dim_set all() noexcept { return dim_set(~std::uint64_t{0}); }
@@ -43,7 +43,8 @@ class dim_set {
 
  private:
   constexpr explicit dim_set(std::uint64_t bits) noexcept : bits_(bits) {}
-  static constexpr std::uint64_t bit(int dim) noexcept { return std::uint64_t{1} << (dim < 63 ? dim : 63); }
+  static constexpr std::uint64_t bit(int dim) noexcept { return std::uint64_t{1} << dim; }
+  static_assert(max_rank <= 64);
 
   std::uint64_t bits_ = 0;
 };

@@ -172,7 +172,7 @@ result<manual_boundary> annotation_reader::shardy_boundary(hlo::instruction_id i
   TESSERA_TRY_ASSIGN(const sharding only_manual, sharding::named(std::move(manual)));
   TESSERA_TRY_ASSIGN(const std::optional<annotation> read,
                      convert_leaf(only_manual, array_shape(element_type::f32), {}));
-  boundary.manual = read->manual;
+  if (read) boundary.manual = read->manual;
   return boundary;
 }
 

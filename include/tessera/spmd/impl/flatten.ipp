@@ -94,7 +94,7 @@ result<void> flattener::step() {
     case opcode::call:
     case opcode::fusion: {
       TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope(operand_leaves(id)));
-      frames_.push_back({source_.callees(id)[0], 0, id, std::nullopt, current.region, manual, current.nesting});
+      frames_.push_back({source_.callees(id)[0], 0, id, std::nullopt, current.region, manual});
       return {};
     }
     case opcode::while_:

@@ -7,22 +7,11 @@
 #include <tessera/spmd/detail/manual_axes.hpp>
 
 namespace tessera::detail {
-namespace flattening {
-
-// The partitioner recurses into regions.
-constexpr int max_region_nesting = 200;
-
-}  // namespace flattening
-
 result<void> flattener::open_first_region(hlo::instruction_id id) {
-  const int nesting = frames_.back().nesting + 1;
-  if (nesting > flattening::max_region_nesting) {
-    return unsupported("loops and conditionals nest more than ", flattening::max_region_nesting, " deep");
-  }
   TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope(operand_leaves(id)));
   first_regions_.push_back(graph_.regions.next_id());
   for (const hlo::computation_id callee : source_.callees(id)) graph_.regions.add({.source = callee});
-  open_region({.caller = id, .manual = manual, .nesting = nesting}, 0);
+  open_region({.caller = id, .manual = manual}, 0);
   return {};
 }
 

@@ -104,9 +104,10 @@ program_writer::value program_writer::make_once(hlo::op_id operation, std::span<
   const std::uint64_t seed =
       hash_mix((hlo::index_of(operation) << 32U) | hlo::index_of(result), hlo::index_of(computation_));
   const std::uint32_t found = made_.find_or_add(hash_integers(seed, operands), fresh, [&](std::uint32_t index) {
-    const auto [known, parent] = made_in_[index];
-    return parent == computation_ && output_.op_id_of(known) == operation && output_.shape_id_of(known) == result &&
-           std::ranges::equal(output_.operands(known), operands) && std::ranges::equal(output_.callees(known), callees);
+    const value known = made_in_[index].first;
+    return made_in_[index].second == computation_ && output_.op_id_of(known) == operation &&
+           output_.shape_id_of(known) == result && std::ranges::equal(output_.operands(known), operands) &&
+           std::ranges::equal(output_.callees(known), callees);
   });
   if (found == fresh) {
     const hlo::instruction_spec spec{.op = operation, .shape = result, .operands = operands, .callees = callees};

@@ -1,0 +1,75 @@
+// A module with a manual region has no meaning on one device, so each is compared with a plain twin.
+
+#include <tessera/hlo/parse.hpp>
+#include <tessera/hlo/verify.hpp>
+#include <tessera/spmd/partition.hpp>
+
+#include "harness.hpp"
+#include "testing.hpp"
+
+using namespace tessera;
+using namespace tessera::testing;
+
+namespace {
+
+std::string collectives_like(const std::string& manual, std::string_view plain) {
+  const hlo::module split = unwrap(partition(unwrap(hlo::parse(manual)))).program;
+  unwrap(hlo::verify(split));
+  unwrap(compare_runs(unwrap(hlo::parse(module_of(plain))), split, *split.header.num_partitions));
+  return collectives_of(split);
+}
+
+constexpr std::string_view sum_of_halves = R"(
+  x = f32[8,6] parameter(0)
+  halves = f32[2,4,6] reshape(x)
+  zero = f32[] constant(0)
+  ROOT r = f32[4,6] reduce(halves, zero), dimensions={0}, to_apply=sum)";
+
+}  // namespace
+
+TEST_CASE("a partly manual region is still partitioned along the other axis") {
+  CHECK(collectives_like(module_of(R"(
+    x = f32[8,6] parameter(0), sharding={devices=[2,3]<=[6]}
+    s = f32[8,6] custom-call(x), custom_call_target="Sharding", sharding={devices=[2,1,3]<=[6] last_tile_dim_replicate}, backend_config="unspecified_dims=[0,1]"
+    l = f32[4,6] custom-call(s), custom_call_target="SPMDFullToShardShape", sharding={devices=[1,1,2,3]<=[6] last_tile_dims={manual, replicated}}, backend_config="unspecified_dims=[0,1]"
+    a = f32[4,6] all-reduce(l), channel_id=1, replica_groups={{0,3},{1,4},{2,5}}, use_global_device_ids=true, to_apply=sum
+    ROOT r = f32[4,6] custom-call(a), custom_call_target="SPMDShardToFullShape", sharding={replicated}, backend_config="unspecified_dims=[0,1]")"),
+                         sum_of_halves) == "all-reduce f32[4,2]");
+}
+
+TEST_CASE("Shardy spells the same region with a call") {
+  std::string source = module_of(R"(
+    x = f32[8,6] parameter(0), sharding={devices=[2,3]<=[6]}
+    l = f32[4,6] custom-call(x), custom_call_target="xla.sdy.GlobalToLocalShape", custom_call_has_side_effect=true, frontend_attributes={xla.sdy.in_shardings="#sdy.sharding_per_value<[<@m, [{\"a\", ?}, {?}]>]>",xla.sdy.manual_axes="#sdy<manual_axes{\"a\"}>"}
+    c = f32[4,6] call(l), to_apply=xla.sdy.manual_computation_body
+    ROOT r = f32[4,6] custom-call(c), custom_call_target="xla.sdy.LocalToGlobalShape", custom_call_has_side_effect=true, frontend_attributes={xla.sdy.manual_axes="#sdy<manual_axes{\"a\"}>",xla.sdy.out_shardings="#sdy.sharding_per_value<[<@m, [{?}, {?}]>]>"})");
+  source.insert(source.find("ENTRY"), R"(xla.sdy.manual_computation_body {
+    p = f32[4,6] parameter(0)
+    ROOT a = f32[4,6] all-reduce(p), channel_id=1, replica_groups={{0,3},{1,4},{2,5}}, use_global_device_ids=true, to_apply=sum
+  }
+  )");
+  source.insert(source.find('\n'), R"(, frontend_attributes={xla.sdy.meshes={m = #sdy.mesh<["a"=2, "b"=3]>}})");
+  CHECK(collectives_like(source, sum_of_halves) == "all-reduce f32[4,2]");
+}
+
+TEST_CASE("padding enters a manual region as zeros") {
+  CHECK(collectives_like(module_of(R"(
+    x = f32[7] parameter(0), sharding={devices=[2]<=[2]}
+    l = f32[4] custom-call(x), custom_call_target="SPMDFullToShardShape", sharding={manual}
+    zero = f32[] constant(0)
+    s = f32[] reduce(l, zero), dimensions={0}, to_apply=sum
+    a = f32[] all-reduce(s), channel_id=1, replica_groups={{0,1}}, use_global_device_ids=true, to_apply=sum
+    ROOT r = f32[] custom-call(a), custom_call_target="SPMDShardToFullShape", sharding={replicated})"),
+                         R"(
+    x = f32[7] parameter(0)
+    zero = f32[] constant(0)
+    ROOT s = f32[] reduce(x, zero), dimensions={0}, to_apply=sum)") == "all-reduce f32[]");
+}
+
+TEST_CASE("a manual region that is wrongly entered or never left is an error") {
+  const auto attempt = [](std::string_view entry) { return partition(unwrap(hlo::parse(module_of(entry)))); };
+  const std::string start = "x = f32[8] parameter(0), sharding={devices=[2]<=[2]}\n";
+  const std::string enter = R"( custom-call(x), custom_call_target="SPMDFullToShardShape", sharding={manual})";
+  CHECK(fails_with(attempt(start + "l = f32[2]" + enter), "cut f32[8] into f32[4]"));
+  CHECK(fails_with(attempt(start + "l = f32[4]" + enter + "\nr = f32[4] negate(l)"), "may differ between devices"));
+}
