@@ -4,5 +4,5 @@
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 install_for_build "${test_needs[@]}" clang-19=clang++-19 clang-tidy-19=clang-tidy-19 python3=python3
-cmake --preset release --log-level=WARNING >/dev/null
-python3 .ci/tidy.py build/release "$cache_root/tidy" "$@"
+cmake --preset release -B build/lint -DTESSERA_BATCH_SOURCES=OFF --log-level=WARNING >/dev/null
+python3 .ci/tidy.py build/lint "$cache_root/tidy" "$@"

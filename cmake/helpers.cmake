@@ -4,7 +4,13 @@ function(tessera_set_warnings target)
                          -Wno-missing-field-initializers $<$<BOOL:${TESSERA_WERROR}>:-Werror>>)
 endfunction()
 
-# Makes tessera::<name> from the impl/*.ipp files of the given folders, each compiled as an object of its own.
+function(tessera_precompile target)
+  if(TESSERA_PRECOMPILE_HEADERS)
+    target_precompile_headers(${target} PRIVATE <algorithm> <functional> <map> <string> <unordered_map> <vector> ${ARGN})
+  endif()
+endfunction()
+
+# Makes tessera::<name> from the impl/*.ipp files of the given folders.
 function(tessera_add_library name)
   list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/include/tessera/\\1/impl/*.ipp" OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
@@ -15,6 +21,8 @@ function(tessera_add_library name)
                                                    POSITION_INDEPENDENT_CODE ON VISIBILITY_INLINES_HIDDEN ON)
   # Without this, position-independent code may not inline its own functions.
   target_compile_options(tessera_${name} PRIVATE -fno-semantic-interposition)
+  set_target_properties(tessera_${name} PROPERTIES UNITY_BUILD ${TESSERA_BATCH_SOURCES} UNITY_BUILD_BATCH_SIZE 8)
+  tessera_precompile(tessera_${name} <tessera/hlo/module.hpp>)
   tessera_set_warnings(tessera_${name})
 endfunction()
 

@@ -19,7 +19,8 @@ target_compile_options(tessera_cpu PRIVATE -ffp-contract=off -fno-math-errno -fn
 # function left out of line could be the copy that the linker keeps for all instruction sets.
 function(tessera_add_instruction_set name)
   set(source ${PROJECT_SOURCE_DIR}/include/tessera/exec/cpu/isa/${name}.ipp)
-  set_source_files_properties(${source} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O2;-ftree-vectorize;${ARGN}")
+  set_source_files_properties(${source} PROPERTIES LANGUAGE CXX SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
+                              COMPILE_OPTIONS "-O2;-ftree-vectorize;${ARGN}")
   target_sources(tessera_cpu PRIVATE ${source})
 endfunction()
 
