@@ -32,7 +32,7 @@ class propagator {
       if (std::ranges::any_of(graph_.tensors(graph_.nodes[id]), is_split)) enqueue(id);
     }
     settle();
-    std::ranges::stable_sort(graph_.deferred, {}, &deferred_annotation::priority);
+    std::ranges::sort(graph_.deferred, {}, [](const auto& later) { return std::pair(later.priority, later.target); });
     for (auto next = graph_.deferred.begin(); next != graph_.deferred.end(); ++next) {
       release(*next);
       if (next + 1 == graph_.deferred.end() || next[1].priority != next->priority) settle();
