@@ -143,7 +143,7 @@ bool is_fault_of_xla(const recorded_case& recorded, const std::vector<std::compl
   return false;
 }
 
-void check_against_xla(cpu::options how) {
+void check_against_xla(const cpu::options& how) {
   const recording all = read_recording();
   REQUIRE(all.cases.size() > 1500);
   for (const recorded_case& recorded : all.cases) {
@@ -166,6 +166,7 @@ void check_against_xla(cpu::options how) {
       const std::byte* const theirs = &recorded.answer[i * byte_width(recorded.type)];
       if (agree(recorded, ours, theirs)) continue;
       std::vector<std::complex<double>> x;
+      x.reserve(operands.size());
       for (const array& operand : operands) {
         x.push_back(number_at(operand.shape().type, &operand.bytes()[i * byte_width(operand.shape().type)]));
       }

@@ -233,7 +233,7 @@ template <class To, class From>
 TESSERA_HOST_DEVICE constexpr To convert(From x) noexcept {
   if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
     using limits = std::numeric_limits<To>;
-    constexpr From beyond = static_cast<From>((limits::max() / 2) + 1) * 2;
+    constexpr From beyond = static_cast<From>(To{1} << (limits::digits - 1)) * 2;
     if (x >= beyond) return limits::max();
     if (x > static_cast<From>(limits::min())) return static_cast<To>(x);
     return x < 0 ? limits::min() : 0;

@@ -161,8 +161,9 @@ class fuser {
     group& reader = groups_[*use.first_reader];
     if (reader.members.size() == max_members) return false;
     std::optional<break_list> breaks = with_breaks_of(member, reader.breaks);
-    if (breaks) reader.breaks = *std::move(breaks);
-    return breaks.has_value();
+    if (!breaks) return false;
+    reader.breaks = *std::move(breaks);
+    return true;
   }
 
   void place(std::size_t index) {

@@ -85,7 +85,7 @@ result<leaf_refs> lower_dot(plan_builder& out, const instruction& in) {
   const bool lhs_leads = lhs.element_count() >= rhs.element_count();
   dim_list order(dot.lhs_contracting_dims.size(), 0);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::ranges::greater(), [&](int index) {
+  std::ranges::sort(order, std::ranges::greater(), [&](int index) {
     return lhs_leads ? lhs.strides[dot.lhs_contracting_dims[index]] : rhs.strides[dot.rhs_contracting_dims[index]];
   });
 

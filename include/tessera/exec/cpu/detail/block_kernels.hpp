@@ -18,11 +18,11 @@ struct sixteen_bytes {
 template <class Visitor>
 auto with_width(int width, Visitor visit) {
   switch (width) {
-    case 1: return visit(std::uint8_t());
-    case 2: return visit(std::uint16_t());
-    case 4: return visit(std::uint32_t());
-    case 8: return visit(std::uint64_t());
-    default: return visit(sixteen_bytes());
+    case 1: return visit(std::uint8_t{});
+    case 2: return visit(std::uint16_t{});
+    case 4: return visit(std::uint32_t{});
+    case 8: return visit(std::uint64_t{});
+    default: return visit(sixteen_bytes{});
   }
 }
 

@@ -51,7 +51,7 @@ struct task {
 struct job {
   std::int64_t task_count = 1;
   std::size_t scratch_bytes = 0;
-  std::function<result<void>(const task&)> run;  ///< Allocates nothing.
+  std::function<result<void>(const task&)> run;  ///< Allocates nothing, though a library that it calls may.
 };
 
 /// About how many elements a task handles: enough to hide the cost of starting it.

@@ -72,12 +72,12 @@ lane_kernel kernel_among(opcode code) {
 template <class Visitor>
 auto with_real_type(element_type type, Visitor visit) -> decltype(visit(float())) {
   switch (type) {
-    case element_type::s32: return visit(std::int32_t());
-    case element_type::u32: return visit(std::uint32_t());
-    case element_type::s64: return visit(std::int64_t());
-    case element_type::u64: return visit(std::uint64_t());
-    case element_type::f32: return visit(float());
-    case element_type::f64: return visit(double());
+    case element_type::s32: return visit(std::int32_t{});
+    case element_type::u32: return visit(std::uint32_t{});
+    case element_type::s64: return visit(std::int64_t{});
+    case element_type::u64: return visit(std::uint64_t{});
+    case element_type::f32: return visit(float{});
+    case element_type::f64: return visit(double{});
     default: return nullptr;
   }
 }

@@ -14,6 +14,7 @@ result<job> custom_call_job(const exec::step& step, const custom_kernels& kernel
         .with_note("a program that embeds tessera can add one to cpu::options::kernels");
   }
   std::vector<shape> shapes;
+  shapes.reserve(step.inputs.size() + step.outputs.size());
   for (const exec::array_ref& ref : step.inputs) shapes.push_back(array_shape(ref.type, ref.sizes));
   for (const exec::array_ref& ref : step.outputs) shapes.push_back(array_shape(ref.type, ref.sizes));
 
