@@ -74,7 +74,7 @@ inline lane_kernel find_conversion(element_type to, element_type from) {
   }
 }
 
-inline lane_kernel find_vector_kernel(const scalar_op& operation, element_type operand) {
+[[gnu::flatten]] inline lane_kernel find_vector_kernel(const scalar_op& operation, element_type operand) {
   using enum opcode;
   const opcode code = operation.code;
   if (code == convert) return find_conversion(operation.type, operand);
@@ -94,7 +94,7 @@ inline lane_kernel find_vector_kernel(const scalar_op& operation, element_type o
       return kernel_among<T, not_, shift_left, shift_right_arithmetic, shift_right_logical>(code);
     } else {
       const lane_kernel found = kernel_among<T, ceil, floor, round_nearest_even, is_finite, sqrt, rsqrt, divide>(code);
-      return found != nullptr ? found : transcendental_kernel<T>(code);
+      return found == nullptr && std::is_same_v<T, float> ? transcendental_kernel(code) : found;
     }
   });
 }

@@ -1,11 +1,10 @@
-// Transcendental functions, a vector at a time.
+// Transcendental functions of f32, a vector at a time. For f64, xsimd's go lane by lane in part, and libm serves.
 //
 // xsimd is trusted only inside a domain for each function. The rare lanes outside it (NaN, infinities, subnormals, the
 // edge of overflow) take the scalar definition, so that the edges are right on every instruction set.
 #pragma once
 
 #include <limits>
-#include <type_traits>
 
 #include <xsimd/xsimd.hpp>
 
@@ -18,8 +17,8 @@ template <opcode Code, class T>
 xsimd::batch_bool<T> is_trusted(const xsimd::batch<T>& x) {
   using batch = xsimd::batch<T>;
   using limits = std::numeric_limits<T>;
-  constexpr T safe_exponent = sizeof(T) == 4 ? 87 : 708;
-  constexpr T surely_zero = sizeof(T) == 4 ? -104 : -746;  // Where the masked entries of a softmax lie.
+  constexpr T safe_exponent = 87;
+  constexpr T surely_zero = -104;  // Where the masked entries of a softmax lie.
   if constexpr (Code == opcode::log) {
     return (x >= batch(limits::min())) & (x <= batch(limits::max()));
   } else if constexpr (Code == opcode::exponential) {
@@ -69,16 +68,13 @@ template <opcode Code, class T>
   }
 }
 
-template <class T>
-lane_kernel transcendental_kernel(opcode code) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (code == opcode::erf) return transcendental<opcode::erf, T>;
-  }
+inline lane_kernel transcendental_kernel(opcode code) {
   switch (code) {
-    case opcode::exponential: return transcendental<opcode::exponential, T>;
-    case opcode::log: return transcendental<opcode::log, T>;
-    case opcode::logistic: return transcendental<opcode::logistic, T>;
-    case opcode::tanh: return transcendental<opcode::tanh, T>;
+    case opcode::erf: return transcendental<opcode::erf, float>;
+    case opcode::exponential: return transcendental<opcode::exponential, float>;
+    case opcode::log: return transcendental<opcode::log, float>;
+    case opcode::logistic: return transcendental<opcode::logistic, float>;
+    case opcode::tanh: return transcendental<opcode::tanh, float>;
     default: return nullptr;
   }
 }

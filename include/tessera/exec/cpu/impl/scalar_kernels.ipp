@@ -10,8 +10,9 @@ namespace {
 template <class T>
 lane_kernel library_function(opcode code) {
   using enum opcode;
-  return kernel_among<T, acos, acosh, asin, asinh, atanh, cbrt, cosh, cosine, erf, exponential_minus_one, log_plus_one,
-                      round_nearest_afz, sine, sinh, tan, atan2, power, remainder>(code);
+  return kernel_among<T, acos, acosh, asin, asinh, atanh, cbrt, cosh, cosine, erf, exponential, exponential_minus_one,
+                      log, logistic, tanh, log_plus_one, round_nearest_afz, sine, sinh, tan, atan2, power, remainder>(
+      code);
 }
 
 template <class T>
@@ -84,8 +85,9 @@ lane_kernel complex_kernel(const scalar_op& operation) {
     return binary<T>(
         [](T a, T b, const scalar_op& self) { return (a == b) == (self.direction == comparison_direction::eq); });
   }
-  const lane_kernel found = kernel_among<T, abs, exponential, imag, log, logistic, negate, real, rsqrt, sign, sqrt,
-                                         tanh, add, subtract, multiply, divide, maximum, minimum>(operation.code);
+  const lane_kernel found =
+      kernel_among<T, abs, imag, negate, real, rsqrt, sign, sqrt, add, subtract, multiply, divide, maximum, minimum>(
+          operation.code);
   return found != nullptr ? found : library_function<T>(operation.code);
 }
 
