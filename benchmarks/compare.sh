@@ -24,8 +24,10 @@ figure() {
   tr '{},' '\n' | awk -F '[": ]+' -v names=" $* " 'index(names, " " $2 " ") { sum += $3 } END { printf "%.9f", sum }'
 }
 
+describe_machine() { echo "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | sed 1q), $(nproc) cores"; }
+
 print_heading() {
-  echo "$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | sed 1q), $(nproc) cores; $1"
+  echo "$(describe_machine); $1"
   printf '%-24s %-22s %12s %12s %14s\n' module stage 'tessera, ms' 'XLA, ms' 'XLA / tessera'
 }
 

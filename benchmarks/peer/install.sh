@@ -4,6 +4,9 @@
 
 xla_library_version=2.19.1
 xla_prefix=$cache_root/xla/env
+xla_vendored=$xla_prefix/include/tensorflow/third_party
+xla_include_flags=(-isystem "$xla_prefix/include" -isystem "$xla_vendored/xla"
+  -isystem "$xla_vendored/xla/third_party/tsl" -isystem "$xla_vendored")
 jax_version=0.10.2
 jax_prefix=$cache_root/jax
 
@@ -34,10 +37,9 @@ jax_python() { JAX_PLATFORMS=cpu "$jax_prefix/bin/python" -I -B "$@"; }
 
 # build_against_xla SOURCE: sets xla_program, and builds it unless the cache has it.
 build_against_xla() {
-  local compiler=${CXX:-g++} vendored=$xla_prefix/include/tensorflow/third_party
+  local compiler=${CXX:-g++}
   # XLA's inline code calls Abseil directly, and it must be the installation's. --as-needed drops the unused parts.
-  local flags=(-std=c++20 -O2 -DNDEBUG
-    -isystem "$xla_prefix/include" -isystem "$vendored/xla" -isystem "$vendored/xla/third_party/tsl" -isystem "$vendored"
+  local flags=(-std=c++20 -O2 -DNDEBUG "${xla_include_flags[@]}"
     -L"$xla_prefix/lib" "-Wl,-rpath,$xla_prefix/lib" "-Wl,--as-needed" -ltensorflow_cc -ltensorflow_framework -lprotobuf
     "$xla_prefix"/lib/libabsl_*.so)
   xla_program=$cache_root/xla/bin/$(basename "$1" .cpp)-$(sha256sum <<<"$compiler ${flags[*]} $(<"$1")" | cut -c1-12)
