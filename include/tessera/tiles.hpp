@@ -4,6 +4,7 @@
 #include <tessera/tiles/digit.hpp>
 #include <tessera/tiles/digit_list.hpp>
 #include <tessera/tiles/int_span.hpp>
+#include <tessera/tiles/iota_axes.hpp>
 #include <tessera/tiles/iota_tiles.hpp>
 #include <tessera/tiles/literals.hpp>
 #include <tessera/tiles/materialized_tiles.hpp>
