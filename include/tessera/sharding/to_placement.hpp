@@ -47,14 +47,15 @@ constexpr bool place_tiles(placement& where, const sharding& value) noexcept {
 [[nodiscard]] constexpr std::optional<placement> to_placement(const sharding& value, int device_count) noexcept {
   TESSERA_EXPECTS(device_count > 0);
   std::optional<placement> where(std::in_place, device_count);
+  // Not reset(), after which clang cannot copy libstdc++ 12's optional at compile time.
   switch (value.plain_kind()) {
     case sharding_kind::replicated: break;
     case sharding_kind::manual: where->add_manual({device_count, 1}); break;
     case sharding_kind::unreduced: where->add_unreduced({device_count, 1}); break;
     case sharding_kind::tiled:
-      if (!detail::place_tiles(*where, value)) where.reset();
+      if (!detail::place_tiles(*where, value)) where = std::optional<placement>();
       break;
-    default: where.reset();
+    default: where = std::optional<placement>();
   }
   return where;
 }
