@@ -188,7 +188,8 @@ constexpr result<sharding> parse_sharding(std::string_view source) {
 namespace detail {
 
 consteval bool check_sharding_literal(std::string_view source) {
-  if (!parse_sharding(source)) {
+  if (const result<sharding> value = parse_sharding(source); !value) {
+    reject_known_fault(value.error());
     malformed_literal("this is not a valid sharding; parse_sharding gives the place and the cause");
   }
   return true;

@@ -96,7 +96,8 @@ constexpr result<sharding> read_shardy_sharding(scanner& in, const mesh_table& m
   const auto read_dimension = [&]() -> result<void> {
     dimension_sharding& dim = named.dims.emplace_back();
     TESSERA_TRY(reader.read_dimension(dim));
-    return in.take('p') ? in.read_number(dim.priority.emplace()) : result<void>();
+    if (!in.take('p')) return {};
+    return in.read_number(dim.priority.emplace());
   };
   TESSERA_TRY(in.read_list('[', ']', read_dimension));
   TESSERA_TRY(reader.read_other_axes(named));

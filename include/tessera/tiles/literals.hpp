@@ -25,6 +25,28 @@ struct literal_text {
 // Not constexpr, so a call fails the build, and the compiler shows the line with the reason.
 inline void malformed_literal(const char* /*reason*/) noexcept {}
 
+/// A compiler cannot print the parser's message, only a line of source, so each common fault has a line here.
+consteval void reject_known_fault(const error& failure) {
+  const auto says = [&](std::string_view words) { return failure.message().find(words) != std::string_view::npos; };
+  if (says("tiles but names")) {
+    malformed_literal("the tile counts must multiply to the device count");
+  } else if (says("is not a permutation")) {
+    malformed_literal("T(...) must name each axis once");
+  } else if (says("is named twice")) {
+    malformed_literal("no device may be named twice");
+  } else if (says("negative")) {
+    malformed_literal("no device, size or axis may be negative");
+  } else if (says("must all be positive") || says("multiply to more than")) {
+    malformed_literal("sizes must be positive and multiply to less than 2^31");
+  } else if (says("is larger than")) {
+    malformed_literal("a number is too large");
+  } else if (says("has no axis") || says("is not a part of an axis")) {
+    malformed_literal("an axis is not one of the mesh, or not a part of one");
+  } else if (says("is used twice") || says(" overlap")) {
+    malformed_literal("no axis, or part of one, may be used twice");
+  }
+}
+
 struct literal_capacity {
   int rank = iota_tiles::rank_capacity;
   int digits = iota_tiles::digit_capacity;
@@ -33,28 +55,14 @@ struct literal_capacity {
 
 /// The room that a literal needs: the default, unless it takes more.
 consteval literal_capacity check_tiles_literal(std::string_view source) {
-  scanner in(source);
-  tiles_spelling spelling;
-  if (!skip_devices_keyword(in) || !read_spelling(in, spelling) || !in.expect_end()) {
-    malformed_literal("write [dims]<=[devices], [dims]<=[reshape]T(permutation) or [dims] and a list of devices");
-  }
-  const int devices = spelling.devices.empty() ? count_or_zero(spelling.reshape) : spelling.devices.size();
-  if (devices == 0 || count_or_zero(spelling.dims) == 0) {
-    malformed_literal("sizes must be positive and multiply to less than 2^31");
-  }
-  if (count_or_zero(spelling.dims) != devices) {
-    malformed_literal("the tile counts must multiply to the device count");
-  }
-  if (!is_permutation(spelling.permutation, spelling.reshape.size())) {
-    malformed_literal("T(...) must name each axis once");
-  }
-  const result<tile_assignment> tiles = assemble(spelling);
+  const result<tile_assignment> tiles = parse_tile_assignment(source);
   if (!tiles) {
-    malformed_literal("no device may be named twice");
+    reject_known_fault(tiles.error());
+    malformed_literal("write [dims]<=[n], [dims]<=[reshape]T(permutation) or [dims] and a list of devices");
   }
-  literal_capacity capacity{.listed_devices = spelling.devices.size()};
-  if (spelling.dims.size() > capacity.rank) capacity.rank = spelling.dims.size();
-  if (spelling.devices.empty() && static_cast<int>(iota_digits(*tiles)->size()) > capacity.digits) {
+  literal_capacity capacity{.listed_devices = tiles->is_materialized() ? device_count(*tiles) : 0};
+  if (tile_dims(*tiles).size() > capacity.rank) capacity.rank = tile_dims(*tiles).size();
+  if (!tiles->is_materialized() && static_cast<int>(iota_digits(*tiles)->size()) > capacity.digits) {
     capacity.digits = max_digits;
   }
   return capacity;

@@ -65,7 +65,8 @@ constexpr result<tile_assignment> read_tiles(scanner& in) {
 }
 
 constexpr result<void> skip_devices_keyword(scanner& in) {
-  return in.take("devices") ? in.expect('=') : result<void>();
+  if (!in.take("devices")) return {};
+  return in.expect('=');
 }
 
 }  // namespace detail

@@ -26,8 +26,7 @@ namespace tessera::detail {
 
 class direct_route {
  public:
-  /// Requires: both placements divide the array, and they agree in all unreduced and manual digits but `to_reduce`,
-  /// which outlives the route.
+  /// Requires: both placements divide the array, and they agree in all unreduced and manual digits but `to_reduce`.
   constexpr direct_route(const placement& from, const placement& to, axis_span to_reduce,
                          available_collectives collectives)
       : to_reduce_(to_reduce), reducing_(collectives.reduce_scatter ? moment::reduce_scatter : moment::slice_reduced) {
@@ -80,7 +79,7 @@ class direct_route {
   constexpr void add_steps(plan_builder& builder) const {
     add_step(builder, moment::slice, reshard_step_kind::slice);
     add_step(builder, moment::reduce_scatter, reshard_step_kind::reduce_scatter);
-    const axis_span all_reduced = reducing_ == moment::reduce_scatter ? axis_span(unclaimed_) : to_reduce_;
+    const axis_span all_reduced = reducing_ == moment::reduce_scatter ? unclaimed_ : to_reduce_;
     if (!all_reduced.empty()) builder.add({.kind = reshard_step_kind::all_reduce, .axes = all_reduced});
     add_step(builder, moment::slice_reduced, reshard_step_kind::slice);
     add_step(builder, moment::all_to_all, reshard_step_kind::all_to_all);
@@ -252,9 +251,9 @@ class direct_route {
   }
 
   small_vector<pairing, 16> pairings_;  // By dimension; within one, the source's and then the target's, major first.
-  axis_span to_reduce_;
-  short_axis_list unclaimed_;  // Those of to_reduce_ that never split the array.
-  moment reducing_;            // When an unreduced digit starts to split the array.
+  short_axis_list to_reduce_;           // With a span here, nvcc does not take the route for a literal type.
+  short_axis_list unclaimed_;           // Those of to_reduce_ that never split the array.
+  moment reducing_;                     // When an unreduced digit starts to split the array.
 };
 
 }  // namespace tessera::detail

@@ -52,7 +52,8 @@ constexpr result<mesh> read_mesh(scanner& in) {
   if (spelling.has_order) {
     TESSERA_TRY(in.expect('='));
     TESSERA_TRY(in.expect('('));
-    TESSERA_TRY(in.peek() == '[' ? read_iota_order(in, spelling.order) : read_listed_order(in, spelling.order));
+    const auto read_order = in.peek() == '[' ? read_iota_order : read_listed_order;
+    TESSERA_TRY(read_order(in, spelling.order));
     TESSERA_TRY(in.expect(')'));
   }
   result<mesh> grid = assemble(std::move(spelling));
@@ -78,7 +79,9 @@ struct axis_reader {
       TESSERA_TRY(in.expect(')'));
       TESSERA_TRY(in.read_number(size));
     }
-    result<axis_ref> part = is_part ? grid.sub_axis(name, pre_size, size) : grid.axis(name);
+    // Not ?:, whose result g++ 12's constant evaluation destroys too early.
+    result<axis_ref> part = grid.axis(name);
+    if (is_part) static_cast<void>(part = grid.sub_axis(name, pre_size, size));
     if (!part) return std::move(part).error().at(in.since(start));
     parts.push_back(*part);
     return {};
@@ -94,7 +97,8 @@ struct axis_reader {
     return in.read_list('{', '}', [&]() -> result<void> {
       if (dim.is_open) return in.expected("'}'").with_note("the ? of an open dimension comes last");
       dim.is_open = in.take('?');
-      return dim.is_open ? result<void>() : read_axis(dim.axes);
+      if (dim.is_open) return {};
+      return read_axis(dim.axes);
     });
   }
 

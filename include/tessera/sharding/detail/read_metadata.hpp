@@ -62,7 +62,8 @@ constexpr result<void> read_metadata(scanner& in, std::vector<text>& items) {
   };
   TESSERA_TRY(in.expect('='));
   scanner ahead = in;
-  return ahead.take('{') && ahead.peek() == '{' ? in.read_list('{', '}', read_item) : read_item();
+  if (ahead.take('{') && ahead.peek() == '{') return in.read_list('{', '}', read_item);
+  return read_item();
 }
 
 }  // namespace tessera::detail

@@ -45,6 +45,20 @@ class scanner {
     return true;
   }
 
+  /// The error that something else should come next.
+  // Before its callers, or clang cannot evaluate them at compile time.
+  template <class... Pieces>
+  [[gnu::cold]] constexpr error expected(const Pieces&... what) const {
+    if (next_ == source_.size()) {
+      return invalid_input("expected ", what..., ", but the text ends").at({taken_ == 0 ? 0 : taken_ - 1, 1});
+    }
+    const auto is_part_of_token = [](char character) { return is_in_word(character) || (character & 0x80) != 0; };
+    std::size_t length = 1;
+    while (is_part_of_token(peek()) && is_part_of_token(at(next_ + length))) ++length;
+    return invalid_input("expected ", what..., ", but found '", source_.substr(next_, length), '\'')
+        .at({next_, length});
+  }
+
   template <class Token>
   constexpr result<void> expect(const Token& token) {
     if (take(token)) return {};
@@ -115,19 +129,6 @@ class scanner {
   template <class Numbers>
   constexpr result<void> read_numbers(char open, char close, Numbers& numbers) {
     return read_list(open, close, [&] { return append_number(numbers); });
-  }
-
-  /// The error that something else should come next.
-  template <class... Pieces>
-  [[gnu::cold]] constexpr error expected(const Pieces&... what) const {
-    if (next_ == source_.size()) {
-      return invalid_input("expected ", what..., ", but the text ends").at({taken_ == 0 ? 0 : taken_ - 1, 1});
-    }
-    const auto is_part_of_token = [](char character) { return is_in_word(character) || (character & 0x80) != 0; };
-    std::size_t length = 1;
-    while (is_part_of_token(peek()) && is_part_of_token(at(next_ + length))) ++length;
-    return invalid_input("expected ", what..., ", but found '", source_.substr(next_, length), '\'')
-        .at({next_, length});
   }
 
  private:
