@@ -1,0 +1,6 @@
+add_executable(static_matmul main.cpp)
+target_link_libraries(static_matmul PRIVATE tessera::algebra)
+tessera_set_warnings(static_matmul)
+if(TESSERA_BUILD_TESTS)
+  add_test(NAME static_matmul COMMAND static_matmul)
+endif()
