@@ -12,36 +12,43 @@ namespace {
 template <tiling Tiles>
 void check_against_table(const Tiles& tiles, const integers& table) {
   const int count = static_cast<int>(table.size());
-  CHECK(device_count(tiles) == count);
-  CHECK(device_list(tiles) == table);
-  CHECK_FALSE(uses_device(tiles, -1));
+  CHECK((device_count(tiles) == count && device_list(tiles) == table && !uses_device(tiles, -1)));
   int position = 0;
-  for_each_tile(tiles, [&](int_span index, int device) {
-    CHECK((device == table[position] && device_at(tiles, position) == device && uses_device(tiles, device)));
-    CHECK((position_of(tiles, device) == position && device_at_index(tiles, index) == device));
-    CHECK(index == index_of(tiles, device));
+  CHECK(for_each_tile(tiles, [&](int_span index, int device) {
+    const bool forward = device == table[position] && device_at(tiles, position) == device;
+    const bool inverse = uses_device(tiles, device) && position_of(tiles, device) == position;
     ++position;
-  });
+    return forward && inverse && device_at_index(tiles, index) == device && index == index_of(tiles, device);
+  }));
   CHECK(position == count);
   CHECK(unwrap(parse_tile_assignment(concat(tiles))) == tiles);
 }
 
+template <tiling Tiles>
+std::size_t hash_of(const Tiles& tiles) {
+  return std::hash<Tiles>{}(tiles);
+}
+
 TEST_CASE("every form of every small iota agrees with its table and with the other forms") {
-  for (const int devices : {1, 2, 6, 7, 8, 12, 16, 18, 30}) {  // Powers of two alone hide divisibility bugs.
+  for (int devices = 1; devices <= 36; ++devices) {
+    const std::vector<integers> shapes = every_shape(devices, 4, 1);
     for (const auto& [table, order] : every_iota_order(devices)) {
-      for (const integers& dims : every_shape(devices, 2, 1)) {
+      const materialized_tiles flat = unwrap(make_materialized_tiles({devices}, table));
+      for (const integers& dims : shapes) {
         const iota_tiles iota = unwrap(make_iota_tiles(dims, order.reshape, order.permutation));
         CAPTURE(iota);
-        const materialized_tiles listed = unwrap(make_materialized_tiles(dims, table));
+        const materialized_tiles listed = unwrap(reshaped(flat, dims));
         check_against_table(iota, table);
         check_against_table(listed, table);
         check_against_table(tile_assignment(iota), table);
         CHECK_FALSE(uses_device(iota, devices));
         CHECK((iota == listed && tile_assignment(listed) == iota && materialize(iota) == listed));
-        CHECK(unwrap(to_iota_tiles(listed)) == iota);
-        CHECK(hash_value(listed) == hash_value(iota));
-        CHECK(hash_value(tile_assignment(listed)) == hash_value(tile_assignment(iota)));
-        CHECK(unwrap(reshaped(iota, {devices})) == unwrap(reshaped(listed, {devices})));
+        CHECK((unwrap(to_iota_tiles(listed)) == iota && unwrap(reshaped(iota, {devices})) == flat));
+        const std::size_t hash = hash_of(iota);
+        CHECK((hash_of(listed) == hash && hash_of(tile_assignment(listed)) == hash &&
+               hash_of(tile_assignment(iota)) == hash));
+        const iota_axes axes = iota_axes_of(listed).value();
+        CHECK(unwrap(make_iota_tiles(dims, axes.reshape, axes.permutation)) == iota);
       }
     }
   }
@@ -50,19 +57,31 @@ TEST_CASE("every form of every small iota agrees with its table and with the oth
 TEST_CASE("a transpose is right, and is an iota exactly when one spells it") {
   for (int devices = 1; devices <= 36; ++devices) {
     const std::map<integers, iota_order> orders = every_iota_order(devices);
-    for (const integers& dims : every_shape(devices, 4)) {
+    // Many grids and permutations read the positions in one order, so each table is worked out once.
+    std::map<integers, std::vector<std::pair<materialized_tiles, bool>>> answers;
+    std::vector<iota_tiles> flat;
+    for (const auto& [table, order] : orders) {
+      flat.push_back(unwrap(make_iota_tiles({devices}, order.reshape, order.permutation)));
+    }
+    for (const integers& dims : every_shape(devices, 4, 1)) {
+      std::vector<std::pair<iota_tiles, tile_assignment>> grids;
+      for (const iota_tiles& iota : flat) grids.emplace_back(*reshaped(iota, dims), *reshaped(iota, dims));
       for (const integers& permutation : every_permutation(static_cast<int>(dims.size()))) {
         const integers sources = transpose_naively(dims, permutation);
-        for (const auto& [table, order] : orders) {
-          const iota_tiles iota = unwrap(make_iota_tiles(dims, order.reshape, order.permutation));
-          const integers expected = pick(table, sources);
-          const std::optional<iota_tiles> moved = unwrap(transposed(iota, permutation));
-          const tile_assignment either = unwrap(transposed(tile_assignment(iota), permutation));
-          CAPTURE(iota);
-          CAPTURE(dim_list(permutation));
-          CHECK((device_list(either) == expected && tile_dims(either) == pick(dims, permutation)));
-          CHECK((moved.has_value() == orders.contains(expected) && either.is_materialized() != moved.has_value()));
-          if (moved) CHECK(*moved == either);
+        const integers moved_dims = pick(dims, permutation);
+        const auto [entry, is_new] = answers.try_emplace(sources);
+        for (auto order = orders.begin(); is_new && order != orders.end(); ++order) {
+          const integers table = pick(order->first, sources);
+          entry->second.emplace_back(unwrap(make_materialized_tiles({devices}, table)), orders.contains(table));
+        }
+        for (std::size_t slot = 0; slot < grids.size(); ++slot) {
+          const auto& [table, is_iota] = entry->second[slot];
+          const materialized_tiles expected = *reshaped(table, moved_dims);
+          const std::optional<iota_tiles> moved = *transposed(grids[slot].first, permutation);
+          const tile_assignment either = *transposed(grids[slot].second, permutation);
+          const bool right = either == expected && hash_of(either) == hash_of(expected) &&
+                             either.is_materialized() != is_iota && (moved ? is_iota && *moved == expected : !is_iota);
+          if (!right) FAIL_CHECK(grids[slot].first, " transposed by ", dim_list(permutation), " is not ", expected);
         }
       }
     }
@@ -107,6 +126,10 @@ TEST_CASE("static tiles agree with their table") {
   check_against_table(static_tiles<"[30]<=[2,3,5]T(2,1,0)"_tiles>{}, transpose_naively({2, 3, 5}, {2, 1, 0}));
   check_against_table(static_tiles<"[1]<=[1]"_tiles>{}, {0});
 }
+
+static_assert(iota_axes_of("[4,6]<=[2,3,4]T(2,0,1)"_tiles)->reshape == inline_vector<int, max_digits>{6, 4});
+static_assert(!iota_axes_of("[2]1,0"_tiles));
+static_assert(hash_value(static_tiles<"[2,2]<=[2,2]T(1,0)"_tiles>{}) == hash_value("[2,2]0,2,1,3"_tiles));
 
 TEST_CASE("a walk stops when told") {
   for (const tile_assignment& tiles :
