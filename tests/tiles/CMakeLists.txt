@@ -12,3 +12,8 @@ tessera_add_literal_test(count [["[4,3]<=[8]"_tiles]] "the tile counts must mult
 tessera_add_literal_test(syntax [["[4,2]<[8]"_tiles]] "write .dims.<=")
 tessera_add_literal_test(repeat [["[2]1,1"_tiles]] "no device may be named twice")
 tessera_add_literal_test(sharding [["{replicate}"_sharding]] "this is not a valid sharding")
+
+add_test(NAME static_lookup_code
+         COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DINCLUDE=${PROJECT_SOURCE_DIR}/include
+                 -DSOURCE=${CMAKE_CURRENT_SOURCE_DIR}/codegen/static_lookup.cpp
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/codegen/same_code.cmake)

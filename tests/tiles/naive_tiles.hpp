@@ -6,6 +6,7 @@
 #include <numeric>
 #include <vector>
 
+#include <tessera/support/extents.hpp>
 #include <tessera/tiles.hpp>
 
 namespace tessera::testing {

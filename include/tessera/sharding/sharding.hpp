@@ -66,13 +66,23 @@ class sharding {
     return made;
   }
 
+  /// Sets a body without annotations, whose distribution fill(distribution&) writes.
+  template <class Fill>
+  constexpr void build_plain(Fill fill) {
+    body_ = detail::shared<body>::build([&](body& contents) {
+      fill(contents.where);
+      contents.hash = contents.where.hash();
+    });
+  }
+
  public:
   /// Replicated.
   constexpr sharding() noexcept = default;
 
   /// For the library's own use.
   constexpr explicit sharding(detail::distribution&& where) {
-    if (where.kind != sharding_kind::replicated) set_body({.where = std::move(where)});
+    if (where.kind == sharding_kind::replicated) return;
+    build_plain([&](detail::distribution& own) { own = std::move(where); });
   }
 
   [[nodiscard]] static constexpr sharding replicated() noexcept { return {}; }
@@ -92,6 +102,14 @@ class sharding {
     if (tiles.is_materialized() && tessera::device_count(tiles) == 1) {
       return invalid_input("a list of devices must have more than one")
           .with_note("for one device, write {maximal device=", device_at(tiles, 0), '}');
+    }
+    if (subgroups.empty() && !tile_dims(tiles).empty()) {
+      sharding made;
+      made.build_plain([&](detail::distribution& where) {
+        where.kind = sharding_kind::tiled;
+        where.tiles = tiles;
+      });
+      return made;
     }
     TESSERA_TRY_ASSIGN(detail::distribution where, detail::normalize(tiles, subgroups));
     return sharding(std::move(where));

@@ -94,6 +94,14 @@ class small_vector {
     size_ += count;
   }
 
+  /// Appends what write(T* next) writes, which is at most `limit` values. It returns their end.
+  template <class Write>
+  constexpr void append_up_to(int limit, Write write) {
+    reserve(size_ + limit);
+    T* const first = end();
+    size_ += static_cast<int>(write(first) - first);
+  }
+
   constexpr void pop_back() noexcept {
     TESSERA_EXPECTS(!empty());
     --size_;

@@ -16,7 +16,7 @@ namespace tessera {
 class text {
  public:
   constexpr text() noexcept = default;
-  constexpr explicit text(std::string_view characters) { characters_.append(characters); }
+  constexpr explicit text(std::string_view characters) { *this << characters; }
 
   [[nodiscard]] constexpr std::string_view view() const noexcept {
     return {characters_.data(), static_cast<std::size_t>(characters_.size())};
@@ -25,9 +25,15 @@ class text {
   [[nodiscard]] constexpr bool empty() const noexcept { return characters_.empty(); }
 
   constexpr text& operator<<(std::string_view characters) {
-    characters_.append(characters);
+    characters_.append_up_to(static_cast<int>(characters.size()), [&](char* next) {
+      std::char_traits<char>::copy(next, characters.data(), characters.size());
+      return next + characters.size();
+    });
     return *this;
   }
+
+  /// Makes room for `length` characters in all, so that appending up to that many does not allocate.
+  constexpr void reserve(int length) { characters_.reserve(length); }
 
   template <std::integral T>
   constexpr text& operator<<(T value) {

@@ -16,6 +16,8 @@
 #include <tessera/support/inline_vector.hpp>
 #include <tessera/support/result.hpp>
 #include <tessera/tiles/detail/digit_arithmetic.hpp>
+#include <tessera/tiles/detail/print.hpp>
+#include <tessera/tiles/detail/quick_iota.hpp>
 #include <tessera/tiles/tiling.hpp>
 
 namespace tessera {
@@ -32,6 +34,9 @@ struct basic_iota_tiles {
 
   [[nodiscard]] TESSERA_HOST_DEVICE friend constexpr bool operator==(const basic_iota_tiles& a,
                                                                      const basic_iota_tiles& b) noexcept {
+#ifndef __CUDACC__
+    if (!std::is_constant_evaluated()) return detail::same_bytes(a, b);
+#endif
     return a.dims == b.dims && a.digits == b.digits;
   }
 };
@@ -87,8 +92,7 @@ template <int MaxRank, int MaxDigits>
 
 template <int MaxRank, int MaxDigits>
 constexpr void append_to(text& out, const basic_iota_tiles<MaxRank, MaxDigits>& tiles) {
-  detail::append_numbers(out, "[", tiles.dims, "]<=");
-  detail::append_iota_order(out, tiles.digits);
+  detail::append_iota(out, tiles.dims, tiles.digits);
 }
 
 namespace detail {
@@ -105,25 +109,26 @@ constexpr void assign(inline_vector<T, Capacity>& values, const Range& source) n
   for (const T value : source) *next++ = value;
 }
 
-// Not const, so that g++ copies it instead of clearing a new value with `rep stos`, which is slow to start.
-template <class Iota>
-inline constinit Iota blank_iota{};
-
-template <class Iota, class Fill>
-constexpr result<Iota> build_iota(int_span dims, Fill fill_digits) {
-  const auto fill = [&](Iota& tiles) {
-    assign(tiles.dims, dims);
-    fill_digits(tiles.digits);
-  };
-  if (std::is_constant_evaluated()) return build_in_place<Iota>(std::in_place, fill);
-  return build_in_place<Iota>(blank_iota<Iota>, fill);
-}
-
 template <class Iota>
 constexpr result<Iota> fit_iota(int_span dims, axis_span digits) {
   const int count = static_cast<int>(digits.size());
   if (dims.size() > Iota::rank_capacity || count > Iota::digit_capacity) return beyond_capacity(dims.size(), count);
-  return build_iota<Iota>(dims, [&](auto& own) { assign(own, digits); });
+  return build_in_place<Iota>(blank<Iota>(), [&](Iota& tiles) {
+    assign(tiles.dims, dims);
+    assign(tiles.digits, digits);
+  });
+}
+
+/// Any transpose that digits can spell. Dimensions that stay side by side need no cut between them.
+template <class Iota>
+constexpr result<std::optional<Iota>> compose_transpose(const Iota& tiles, int_span permutation) {
+  if (!is_permutation(permutation, tiles.dims.size())) return bad_permutation(permutation, tiles.dims.size());
+  return build_in_place<std::optional<Iota>>(blank<Iota>(), [&](std::optional<Iota>& moved) {
+    for (const int dim : permutation) moved->dims.push_back(tiles.dims[dim]);
+    inline_vector<digit, Iota::rank_capacity> order;
+    append_transpose(order, tiles.dims, permutation);
+    if (!append_composition(moved->digits, tiles.digits, order, Iota::digit_capacity)) moved.reset();
+  });
 }
 
 }  // namespace detail
@@ -132,14 +137,14 @@ constexpr result<Iota> fit_iota(int_span dims, axis_span digits) {
 /// axis i is the old axis permutation[i], and viewed with the shape `dims`.
 template <class Iota = iota_tiles>
 constexpr result<Iota> make_iota_tiles(int_span dims, int_span reshape, int_span permutation) {
-  if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
-  if (dims.size() <= Iota::rank_capacity && reshape.size() <= Iota::digit_capacity) {
-    return detail::build_iota<Iota>(dims,
-                                    [&](auto& digits) { detail::append_transpose(digits, reshape, permutation); });
-  }
-  axis_list digits;  // They may yet fit, once they are merged.
-  detail::append_transpose(digits, reshape, permutation);
-  return detail::fit_iota<Iota>(dims, digits);
+  return detail::build_quickly<Iota>(
+      detail::blank<Iota>(), [&](Iota& tiles) { return detail::try_make(tiles, dims, reshape, permutation); },
+      [=]() -> result<Iota> {
+        if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
+        axis_list digits;  // They may yet fit, once they are merged.
+        detail::append_transpose(digits, reshape, permutation);
+        return detail::fit_iota<Iota>(dims, digits);
+      });
 }
 
 /// `[dims]<=[n]`: the devices in their own order.
@@ -163,9 +168,12 @@ template <int MaxRank, int MaxDigits>
 constexpr result<basic_iota_tiles<MaxRank, MaxDigits>> reshaped(const basic_iota_tiles<MaxRank, MaxDigits>& tiles,
                                                                 int_span dims) {
   using iota = basic_iota_tiles<MaxRank, MaxDigits>;
-  if (detail::count_or_zero(dims) != device_count(tiles)) return detail::bad_tile_count(dims, device_count(tiles));
-  if (dims.size() > MaxRank) return detail::beyond_capacity(dims.size(), tiles.digits.size());
-  return detail::build_in_place<iota>(tiles, [&](iota& copy) { detail::assign(copy.dims, dims); });
+  return detail::build_quickly<iota>(
+      detail::blank<iota>(), [&](iota& copy) { return detail::try_reshape(tiles, dims, copy); },
+      [&tiles, dims]() -> result<iota> {
+        TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
+        return detail::beyond_capacity(dims.size(), tiles.digits.size());
+      });
 }
 
 /// The grid whose dimension i is the old dimension permutation[i]. It is empty if this type cannot spell that; the
@@ -174,16 +182,10 @@ template <int MaxRank, int MaxDigits>
 constexpr result<std::optional<basic_iota_tiles<MaxRank, MaxDigits>>> transposed(
     const basic_iota_tiles<MaxRank, MaxDigits>& tiles, int_span permutation) {
   using iota = basic_iota_tiles<MaxRank, MaxDigits>;
-  if (!detail::is_permutation(permutation, tiles.dims.size())) {
-    return detail::bad_permutation(permutation, tiles.dims.size());
-  }
-  return detail::build_in_place<std::optional<iota>>(tiles, [&](std::optional<iota>& moved) {
-    for (int dim = 0; dim < permutation.size(); ++dim) moved->dims[dim] = tiles.dims[permutation[dim]];
-    inline_vector<digit, MaxRank> order;
-    detail::append_transpose(order, tiles.dims, permutation);
-    moved->digits.clear();
-    if (!detail::append_composition(moved->digits, tiles.digits, order, MaxDigits)) moved.reset();
-  });
+  return detail::build_quickly<std::optional<iota>>(
+      detail::blank<iota>(),
+      [&](std::optional<iota>& moved) { return detail::try_transpose(tiles, permutation, *moved); },
+      [&tiles, permutation] { return detail::compose_transpose(tiles, permutation); });
 }
 
 }  // namespace tessera

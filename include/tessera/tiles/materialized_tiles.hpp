@@ -8,12 +8,14 @@
 
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include <tessera/support/inline_vector.hpp>
 #include <tessera/support/result.hpp>
 #include <tessera/tiles/detail/device_table.hpp>
+#include <tessera/tiles/detail/print.hpp>
 #include <tessera/tiles/detail/shared.hpp>
 #include <tessera/tiles/tiling.hpp>
 
@@ -22,8 +24,8 @@ namespace tessera {
 /// Any number of devices, in an immutable table that copies share, also between threads.
 struct shared_storage {
   using dims_type = detail::int_list;
-  using devices_type = std::vector<int>;
-  using table_type = detail::shared<detail::device_table<devices_type>>;
+  using devices_type = small_vector<int, 16>;
+  using table_type = detail::shared<detail::device_table<devices_type, detail::digit_list>>;
 
   static constexpr bool holds(int /*rank*/, int /*devices*/) noexcept { return true; }
 };
@@ -35,8 +37,16 @@ struct array_storage {
   using devices_type = inline_vector<int, MaxDevices>;
 
   struct table_type {
-    detail::device_table<devices_type> value;
+    detail::device_table<devices_type, axis_list> value;
 
+    template <class Fill>
+    static constexpr table_type build(Fill fill) {
+      table_type made;
+      fill(made.value);
+      return made;
+    }
+
+    constexpr const auto& operator*() const noexcept { return value; }
     constexpr const auto* operator->() const noexcept { return &value; }
   };
 
@@ -52,7 +62,9 @@ struct basic_materialized_tiles {
 
   /// Requires: the table has one device for each tile.
   constexpr basic_materialized_tiles(int_span dims, typename Storage::table_type table) : table_(std::move(table)) {
-    for (const int size : dims) dims_.push_back(size);
+    detail::write_integers(dims_, dims.size(), [&](int* next) {
+      for (const int size : dims) *next++ = size;
+    });
   }
 
   /// In row-major order.
@@ -95,9 +107,19 @@ template <class Storage>
 }
 
 template <class Storage>
+[[nodiscard]] constexpr bool operator==(const basic_materialized_tiles<Storage>& a,
+                                        const basic_materialized_tiles<Storage>& b) noexcept {
+  return a.dims_ == b.dims_ && a.table_->same_devices(*b.table_);
+}
+
+template <class Storage>
+[[nodiscard]] constexpr std::vector<int> device_list(const basic_materialized_tiles<Storage>& tiles) {
+  return std::vector<int>(tiles.devices().begin(), tiles.devices().end());
+}
+
+template <class Storage>
 constexpr void append_to(text& out, const basic_materialized_tiles<Storage>& tiles) {
-  detail::append_numbers(out, "[", tiles.dims_, "]");
-  detail::append_numbers(out, "", tiles.devices(), "");
+  detail::append_list(out, tiles.dims_, tiles.devices());
 }
 
 namespace detail {
@@ -111,11 +133,13 @@ constexpr result<basic_materialized_tiles<Storage>> fill_table(int_span dims, Fi
     return unsupported("this storage is too small for ", dims.size(), " dimensions and ", count, " devices")
         .with_note("shared_storage holds any number");
   }
-  typename Storage::devices_type devices;
-  fill_with_zeros(devices, count);
-  fill(devices.data());
-  TESSERA_TRY_ASSIGN(auto table, device_table<typename Storage::devices_type>::make(std::move(devices)));
-  return basic_materialized_tiles<Storage>(dims, typename Storage::table_type{std::move(table)});
+  result<void> checked;
+  auto table = Storage::table_type::build([&](auto& fresh) {
+    write_integers(fresh.devices, count, fill);
+    if (result<void> completed = fresh.complete(); !completed) set_error(checked, std::move(completed).error());
+  });
+  if (!checked) return std::move(checked).error();
+  return basic_materialized_tiles<Storage>(dims, std::move(table));
 }
 
 /// The table of p -> device_at(tiles, device_with_index(order, p)), on a grid of `dims`.
@@ -149,13 +173,20 @@ template <class Storage = shared_storage>
 constexpr result<basic_materialized_tiles<Storage>> make_materialized_tiles(int_span dims, int_span devices) {
   TESSERA_TRY(detail::check_tile_count(dims, devices.size()));
   return detail::fill_table<Storage>(dims, [&](int* next) {
-    for (const int device : devices) *next++ = device;
+    if (std::is_constant_evaluated()) {
+      for (const int device : devices) *next++ = device;
+    } else {
+      __builtin_memcpy(next, devices.data(), sizeof(int) * devices.size());
+    }
   });
 }
 
 /// The same assignment as a shared table. It takes time and memory by the device count, unless there is one already.
 template <tiling Tiles>
 [[nodiscard]] constexpr materialized_tiles materialize(const Tiles& tiles) {
+  if (const std::optional<axis_span> digits = iota_digits(tiles)) {
+    return {tile_dims(tiles), shared_storage::table_type::build([&](auto& table) { table.assign_iota(*digits); })};
+  }
   return *detail::fill_table<shared_storage>(tile_dims(tiles), [&](int* devices) {
     for_each_device(tiles, [&](int position, int device) { devices[position] = device; });
   });

@@ -17,9 +17,10 @@ namespace detail {
 
 /// A tile assignment as written, not yet checked.
 struct tiles_spelling {
-  int_list dims;
-  int_list reshape;
-  int_list permutation;
+  // Whatever an iota_tiles prints fits in place.
+  small_vector<int, iota_tiles::rank_capacity> dims;
+  small_vector<int, iota_tiles::digit_capacity> reshape;
+  small_vector<int, iota_tiles::digit_capacity> permutation;
   int_list devices;  // Empty for an iota.
 };
 
@@ -36,10 +37,7 @@ constexpr result<void> read_iota_order(scanner& in, tiles_spelling& spelling) {
 
 /// Reads `0,2,1,3`.
 constexpr result<void> read_listed_order(scanner& in, tiles_spelling& spelling) {
-  do {
-    TESSERA_TRY(in.append_number(spelling.devices));
-  } while (in.take(','));
-  return {};
+  return in.append_numbers(spelling.devices);
 }
 
 constexpr result<void> read_spelling(scanner& in, tiles_spelling& spelling) {
@@ -55,13 +53,19 @@ constexpr result<tile_assignment> assemble(const tiles_spelling& spelling) {
   return tile_assignment(std::move(table));
 }
 
-constexpr result<tile_assignment> read_tiles(scanner& in) {
+/// Reads a spelling, and gives make(spelling).
+template <class Make>
+constexpr auto read_tiles_with(scanner& in, Make make) -> decltype(make(tiles_spelling())) {
   const std::size_t start = in.offset();
   tiles_spelling spelling;
   TESSERA_TRY(read_spelling(in, spelling));
-  result<tile_assignment> tiles = assemble(spelling);
+  auto tiles = make(spelling);
   locate(tiles, in, start);
   return tiles;
+}
+
+constexpr result<tile_assignment> read_tiles(scanner& in) {
+  return read_tiles_with(in, [](const tiles_spelling& spelling) { return assemble(spelling); });
 }
 
 constexpr result<void> skip_devices_keyword(scanner& in) {
@@ -82,8 +86,14 @@ constexpr result<tile_assignment> parse_tile_assignment(std::string_view source)
 /// A list of devices will do, if an iota spells it.
 template <class Iota = iota_tiles>
 constexpr result<Iota> parse_iota_tiles(std::string_view source) {
-  TESSERA_TRY_ASSIGN(const tile_assignment tiles, parse_tile_assignment(source));
-  return to_iota_tiles<Iota>(tiles);
+  return detail::read_whole(source, [](detail::scanner& in) -> result<Iota> {
+    TESSERA_TRY(detail::skip_devices_keyword(in));
+    return detail::read_tiles_with(in, [](const detail::tiles_spelling& spelling) -> result<Iota> {
+      if (spelling.devices.empty()) return make_iota_tiles<Iota>(spelling.dims, spelling.reshape, spelling.permutation);
+      TESSERA_TRY_ASSIGN(const materialized_tiles list, make_materialized_tiles(spelling.dims, spelling.devices));
+      return to_iota_tiles<Iota>(list);
+    });
+  });
 }
 
 }  // namespace tessera

@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <optional>
+#include <utility>
 
 #include <tessera/tiles/iota_tiles.hpp>
 
@@ -46,6 +47,28 @@ TESSERA_HOST_DEVICE constexpr unsigned static_position_of(unsigned device) noexc
   }
 }
 
+/// The digits that make up dimension `dim`, in a value without dimensions. Empty if a digit cannot be cut there.
+template <class Iota>
+[[nodiscard]] constexpr std::optional<Iota> digits_of_dim(const Iota& tiles, int dim) noexcept {
+  digit part{tiles.dims[dim], 1};
+  for (int minor = dim + 1; minor < tiles.dims.size(); ++minor) part.stride *= tiles.dims[minor];
+  Iota along;
+  if (!digit_cutter(tiles.digits).cut(part, [&](digit piece) { along.digits.push_back(piece); })) return std::nullopt;
+  return along;
+}
+
+template <auto Tiles, int... Dims>
+constexpr unsigned static_device_at_index(int_span index, std::integer_sequence<int, Dims...> /*dims*/) noexcept {
+  if constexpr ((digits_of_dim(Tiles, Dims).has_value() && ...)) {
+    return (0U + ... +
+            static_device_at<*digits_of_dim(Tiles, Dims), digits_of_dim(Tiles, Dims)->digits.size() - 1>(index[Dims]));
+  } else {
+    unsigned position = 0;
+    ((position = (position * Tiles.dims.slots_[Dims]) + index[Dims]), ...);
+    return static_device_at<Tiles, Tiles.digits.count_ - 1>(position);
+  }
+}
+
 }  // namespace detail
 
 template <auto Tiles>
@@ -76,6 +99,15 @@ template <auto Tiles>
 [[nodiscard]] TESSERA_HOST_DEVICE constexpr int device_at(static_tiles<Tiles> tiles, int position) noexcept {
   TESSERA_EXPECTS(0 <= position && position < device_count(tiles));
   return static_cast<int>(detail::static_device_at<Tiles, Tiles.digits.count_ - 1>(static_cast<unsigned>(position)));
+}
+
+/// Each entry of the index is scaled by itself wherever the digits allow, without a position in between.
+/// Requires: `index` lies within tile_dims(tiles).
+template <auto Tiles>
+[[nodiscard]] constexpr int device_at_index(static_tiles<Tiles> tiles, int_span index) noexcept {
+  TESSERA_EXPECTS(detail::lies_within(index, tile_dims(tiles)));
+  return static_cast<int>(
+      detail::static_device_at_index<Tiles>(index, std::make_integer_sequence<int, Tiles.dims.count_>()));
 }
 
 /// Requires: uses_device(tiles, device).

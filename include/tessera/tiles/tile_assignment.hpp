@@ -3,12 +3,14 @@
 //   tile_assignment tiles = "[3,2]<=[3,2]T(1,0)"_tiles;
 //   *transposed(tiles, {1, 0})    is    [2,3]0,4,3,2,1,5, which no iota spells
 //
-// It keeps the form it was given, and prints in that form. Equality and hashes see through the difference.
+// It keeps the form it was given, and prints in that form. Equality and hashes see through the difference. An iota of
+// up to 8 dimensions and 6 digits lies within the value, and a larger one is shared between copies.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include <tessera/tiles/iota_tiles.hpp>
 #include <tessera/tiles/materialized_tiles.hpp>
@@ -19,26 +21,33 @@ namespace tessera {
 class tile_assignment {
  public:
   /// No dimensions, and one tile on device 0.
-  constexpr tile_assignment() noexcept = default;
+  constexpr tile_assignment() noexcept : compact_(detail::blank<compact_iota>()) {}
 
   template <int MaxRank, int MaxDigits>
-  constexpr tile_assignment(const basic_iota_tiles<MaxRank, MaxDigits>& tiles)
-      : dims_(tiles.dims), digits_(tiles.digits) {}
+  constexpr tile_assignment(const basic_iota_tiles<MaxRank, MaxDigits>& tiles) : tile_assignment() {
+    set_grid(tiles.dims, tiles.digits);
+  }
   template <auto Tiles>
   constexpr tile_assignment(static_tiles<Tiles> /*tiles*/) : tile_assignment(static_tiles<Tiles>::value) {}
-  constexpr tile_assignment(materialized_tiles tiles) noexcept
-      : dims_(std::move(tiles.dims_)), table_(std::move(tiles.table_)) {}
+  constexpr tile_assignment(materialized_tiles tiles) : tile_assignment() {
+    set_grid(tiles.dims_, {});
+    table_ = std::move(tiles.table_);
+  }
   template <int MaxDevices, int MaxRank>
   constexpr tile_assignment(const basic_materialized_tiles<array_storage<MaxDevices, MaxRank>>& tiles)
       : tile_assignment(materialize(tiles)) {}
 
   /// `[dims]<=[reshape]T(permutation)`, as make_iota_tiles but of any rank.
   static constexpr result<tile_assignment> iota(int_span dims, int_span reshape, int_span permutation) {
-    if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
-    return detail::build_in_place<tile_assignment>(std::in_place, [&](tile_assignment& tiles) {
-      tiles.dims_.append(dims);
-      detail::append_transpose(tiles.digits_, reshape, permutation);
-    });
+    return detail::build_quickly<tile_assignment>(
+        std::in_place,
+        [&](tile_assignment& tiles) { return detail::try_make(tiles.compact_, dims, reshape, permutation); },
+        [=]() -> result<tile_assignment> {
+          if (!detail::is_iota(dims, reshape, permutation)) return detail::bad_iota(dims, reshape, permutation);
+          axis_list digits;
+          detail::append_transpose(digits, reshape, permutation);
+          return from_digits(dims, digits);
+        });
   }
 
   /// `[dims]<=[n]`.
@@ -52,9 +61,10 @@ class tile_assignment {
   /// Requires: the digits spell each of the devices 0..n-1 once, where n is the product of `dims`.
   [[nodiscard]] static constexpr tile_assignment from_digits(int_span dims, axis_span digits) {
     TESSERA_EXPECTS(detail::count_or_zero(dims) == index_count(digits));
+    detail::digit_list merged;
+    for (const digit axis : digits) append_axis(merged, axis);
     tile_assignment tiles;
-    tiles.dims_.append(dims);
-    for (const digit axis : digits) append_axis(tiles.digits_, axis);
+    tiles.set_grid(dims, merged);
     return tiles;
   }
 
@@ -66,64 +76,127 @@ class tile_assignment {
   friend constexpr bool uses_device(const tile_assignment& tiles, int device) noexcept;
   friend constexpr int device_at(const tile_assignment& tiles, int position) noexcept;
   friend constexpr int position_of(const tile_assignment& tiles, int device) noexcept;
+  friend constexpr bool operator==(const tile_assignment& a, const tile_assignment& b) noexcept;
   friend constexpr std::uint64_t hash_value(const tile_assignment& tiles) noexcept;
+  friend constexpr std::vector<int> device_list(const tile_assignment& tiles);
   friend constexpr materialized_tiles materialize(const tile_assignment& tiles);
   friend constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims);
+  friend constexpr result<tile_assignment> transposed(const tile_assignment& tiles, int_span permutation);
 
   friend constexpr void append_to(text& out, const tile_assignment& tiles) {
-    detail::append_numbers(out, "[", tiles.dims_, tiles.table_ ? "]" : "]<=");
     if (tiles.table_) {
-      detail::append_numbers(out, "", tiles.table_->devices, "");
+      detail::append_list(out, tiles.dims(), tiles.table_->devices);
     } else {
-      detail::append_iota_order(out, tiles.digits_);
+      detail::append_iota(out, tiles.dims(), tiles.digits());
     }
   }
 
  private:
-  detail::int_list dims_;
-  detail::digit_list digits_;  // Unless there is a table.
+  using compact_iota = basic_iota_tiles<8, 6>;
+
+  struct wide_iota {
+    detail::int_list dims;
+    detail::digit_list digits;
+  };
+
+  [[nodiscard]] constexpr bool is_compact_iota() const noexcept { return !wide_ && !table_; }
+  [[nodiscard]] constexpr int_span dims() const noexcept {
+    if (wide_) [[unlikely]]
+      return wide_->dims;
+    return compact_.dims;
+  }
+  [[nodiscard]] constexpr axis_span digits() const noexcept {
+    if (wide_) [[unlikely]]
+      return wide_->digits;
+    return compact_.digits;
+  }
+
+  [[nodiscard]] constexpr std::optional<axis_span> spelled_digits() const noexcept {
+    return table_ ? table_->iota_digits() : digits();
+  }
+
+  // Out of line, so that == is small enough to inline.
+  [[nodiscard, gnu::noinline]] constexpr bool equals_in_any_form(const tile_assignment& other) const noexcept {
+    if (dims() != other.dims()) return false;
+    if (table_ && other.table_) return table_->same_devices(*other.table_);
+    const std::optional<axis_span> mine = spelled_digits();
+    const std::optional<axis_span> theirs = other.spelled_digits();
+    return mine && theirs && same_axes(*mine, *theirs);
+  }
+
+  /// Requires: this is a default value, and `digits` are merged.
+  constexpr void set_grid(int_span dims, axis_span digits) {
+    if (dims.size() <= compact_iota::rank_capacity && digits.size() <= compact_iota::digit_capacity) {
+      detail::assign(compact_.dims, dims);
+      detail::assign(compact_.digits, digits);
+    } else {
+      wide_ = detail::shared<wide_iota>({detail::int_list(dims), detail::digit_list(digits)});
+    }
+  }
+
+  // The dimensions and digits are in compact_ whenever they fit, and otherwise in wide_. A list has no digits.
+  compact_iota compact_;
+  detail::shared<wide_iota> wide_;
   shared_storage::table_type table_;
 };
 
-[[nodiscard]] constexpr int_span tile_dims(const tile_assignment& tiles) noexcept { return tiles.dims_; }
+[[nodiscard]] constexpr int_span tile_dims(const tile_assignment& tiles) noexcept { return tiles.dims(); }
 
 [[nodiscard]] constexpr std::optional<axis_span> iota_digits(const tile_assignment& tiles) noexcept {
-  return tiles.table_ ? tiles.table_->iota_digits() : axis_span(tiles.digits_);
+  return tiles.spelled_digits();
 }
 
 [[nodiscard]] constexpr bool uses_device(const tile_assignment& tiles, int device) noexcept {
-  return tiles.table_ ? tiles.table_->find(device).has_value() : 0 <= device && device < index_count(tiles.digits_);
+  return tiles.table_ ? tiles.table_->find(device).has_value() : 0 <= device && device < index_count(tiles.digits());
 }
 
 /// Requires: 0 <= position < device_count(tiles).
 [[nodiscard]] constexpr int device_at(const tile_assignment& tiles, int position) noexcept {
-  TESSERA_EXPECTS(0 <= position && position < detail::count_or_zero(tiles.dims_));
-  return tiles.table_ ? tiles.table_->devices[position] : device_with_index(axis_span(tiles.digits_), position);
+  TESSERA_EXPECTS(0 <= position && position < detail::count_or_zero(tiles.dims()));
+  return tiles.table_ ? tiles.table_->devices[position] : device_with_index(tiles.digits(), position);
 }
 
 /// Requires: uses_device(tiles, device).
 [[nodiscard]] constexpr int position_of(const tile_assignment& tiles, int device) noexcept {
   TESSERA_EXPECTS(uses_device(tiles, device));
-  return tiles.table_ ? *tiles.table_->find(device) : index_along(tiles.digits_, device);
+  return tiles.table_ ? *tiles.table_->find(device) : index_along(tiles.digits(), device);
+}
+
+[[nodiscard]] constexpr bool operator==(const tile_assignment& a, const tile_assignment& b) noexcept {
+  return a.is_compact_iota() && b.is_compact_iota() ? a.compact_ == b.compact_ : a.equals_in_any_form(b);
 }
 
 [[nodiscard]] constexpr std::uint64_t hash_value(const tile_assignment& tiles) noexcept {
-  return detail::hash_integers(tiles.table_ ? tiles.table_->hash : detail::hash_digits(tiles.digits_), tiles.dims_);
+  return detail::hash_integers(tiles.table_ ? tiles.table_->hash : detail::hash_digits(tiles.digits()), tiles.dims());
+}
+
+[[nodiscard]] constexpr std::vector<int> device_list(const tile_assignment& tiles) {
+  if (tiles.table_) return std::vector<int>(tiles.table_->devices.begin(), tiles.table_->devices.end());
+  return detail::list_devices(tiles);
 }
 
 [[nodiscard]] constexpr materialized_tiles materialize(const tile_assignment& tiles) {
   // Not ?:, in which g++ 12's constant evaluation destroys a moved argument twice.
-  if (tiles.table_) return {tiles.dims_, tiles.table_};
+  if (tiles.table_) return {tiles.dims(), tiles.table_};
   return materialize<tile_assignment>(tiles);
 }
 
 /// The same devices in the same order and form, on a grid of `dims`.
 constexpr result<tile_assignment> reshaped(const tile_assignment& tiles, int_span dims) {
-  TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
-  return detail::build_in_place<tile_assignment>(tiles, [&](tile_assignment& copy) {
-    copy.dims_.clear();
-    copy.dims_.append(dims);
-  });
+  return detail::build_quickly<tile_assignment>(
+      std::in_place,
+      [&](tile_assignment& copy) {
+        if (tiles.is_compact_iota()) return detail::try_reshape(tiles.compact_, dims, copy.compact_);
+        copy.table_ = tiles.table_;
+        return tiles.table_ && detail::try_set_dims(copy.compact_, dims, tiles.table_->devices.size());
+      },
+      [&tiles, dims]() -> result<tile_assignment> {
+        TESSERA_TRY(detail::check_tile_count(dims, device_count(tiles)));
+        tile_assignment copy;
+        copy.set_grid(dims, tiles.digits());
+        copy.table_ = tiles.table_;
+        return copy;
+      });
 }
 
 namespace detail {
@@ -160,10 +233,17 @@ constexpr result<tile_assignment> reordered(const tile_assignment& tiles, int_sp
 
 /// The grid whose dimension i is the old dimension permutation[i]. An iota stays one whenever one spells the answer.
 constexpr result<tile_assignment> transposed(const tile_assignment& tiles, int_span permutation) {
-  const int_span dims = tile_dims(tiles);
-  if (!detail::is_permutation(permutation, dims.size())) return detail::bad_permutation(permutation, dims.size());
-  const detail::transposition moved(dims, permutation);
-  return detail::reordered(tiles, moved.dims, moved.order);
+  return detail::build_quickly<tile_assignment>(
+      std::in_place,
+      [&](tile_assignment& moved) {
+        return tiles.is_compact_iota() && detail::try_transpose(tiles.compact_, permutation, moved.compact_);
+      },
+      [&tiles, permutation]() -> result<tile_assignment> {
+        const int_span dims = tiles.dims();
+        if (!detail::is_permutation(permutation, dims.size())) return detail::bad_permutation(permutation, dims.size());
+        const detail::transposition moved(dims, permutation);
+        return detail::reordered(tiles, moved.dims, moved.order);
+      });
 }
 
 }  // namespace tessera

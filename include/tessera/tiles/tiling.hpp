@@ -35,7 +35,7 @@ concept tiling = requires(const Tiles& tiles, int number) {
   { iota_digits(tiles) } -> std::same_as<std::optional<axis_span>>;
 };
 
-using tile_index = small_vector<int, 8>;
+using tile_index = small_vector<int, 12>;
 
 /// The number of tiles, which is that of devices.
 template <tiling Tiles>
@@ -45,17 +45,26 @@ template <tiling Tiles>
   return count;
 }
 
+namespace detail {
+
+[[nodiscard]] constexpr bool lies_within(int_span index, int_span dims) noexcept {
+  if (index.size() != dims.size()) return false;
+  for (int dim = 0; dim < dims.size(); ++dim) {
+    if (index[dim] < 0 || index[dim] >= dims[dim]) return false;
+  }
+  return true;
+}
+
+}  // namespace detail
+
 /// The device that holds the tile at `index`.
 /// Requires: `index` lies within tile_dims(tiles).
 template <tiling Tiles>
 [[nodiscard]] constexpr int device_at_index(const Tiles& tiles, int_span index) noexcept {
   const int_span dims = tile_dims(tiles);
-  TESSERA_EXPECTS(index.size() == dims.size());
+  TESSERA_EXPECTS(detail::lies_within(index, dims));
   int position = 0;
-  for (int dim = 0; dim < index.size(); ++dim) {
-    TESSERA_EXPECTS(0 <= index[dim] && index[dim] < dims[dim]);
-    position = (position * dims[dim]) + index[dim];
-  }
+  for (int dim = 0; dim < index.size(); ++dim) position = (position * dims[dim]) + index[dim];
   return device_at(tiles, position);
 }
 
@@ -65,12 +74,17 @@ template <tiling Tiles>
 template <tiling Tiles>
 [[nodiscard]] constexpr tile_index index_of(const Tiles& tiles, int device) {
   const int_span dims = tile_dims(tiles);
-  tile_index index(dims.size(), 0);
-  int rest = position_of(tiles, device);
-  for (int dim = dims.size() - 1; rest != 0; --dim) {
-    index[dim] = rest % dims[dim];
-    rest /= dims[dim];
-  }
+  auto rest = static_cast<unsigned>(position_of(tiles, device));
+  tile_index index;
+  index.append_up_to(dims.size(), [&](int* entries) {
+    for (int dim = dims.size() - 1; dim > 0; --dim) {
+      const auto size = static_cast<unsigned>(dims[dim]);
+      entries[dim] = static_cast<int>(rest % size);
+      rest /= size;
+    }
+    if (!dims.empty()) entries[0] = static_cast<int>(rest);
+    return entries + dims.size();
+  });
   return index;
 }
 
@@ -114,12 +128,25 @@ constexpr bool for_each_tile(const Tiles& tiles, Visit&& visit) {
   });
 }
 
+namespace detail {
+
+template <tiling Tiles>
+[[nodiscard]] constexpr std::vector<int> list_devices(const Tiles& tiles) {
+  std::vector<int> devices(device_count(tiles), 0);
+  if (const std::optional<axis_span> digits = iota_digits(tiles)) {
+    detail::write_devices(*digits, devices.data());
+  } else {
+    for_each_device(tiles, [&](int position, int device) { devices[position] = device; });
+  }
+  return devices;
+}
+
+}  // namespace detail
+
 /// The devices in row-major order, as a table of the caller's own. `materialize` gives a shared one.
 template <tiling Tiles>
 [[nodiscard]] constexpr std::vector<int> device_list(const Tiles& tiles) {
-  std::vector<int> devices(device_count(tiles), 0);
-  for_each_device(tiles, [&](int position, int device) { devices[position] = device; });
-  return devices;
+  return detail::list_devices(tiles);
 }
 
 /// Whether the dimensions and devices are the same, whatever the forms. No table is built.
@@ -139,7 +166,7 @@ template <tiling A, tiling B>
 template <tiling Tiles>
 [[nodiscard]] constexpr std::uint64_t hash_value(const Tiles& tiles) {
   const std::optional<axis_span> digits = iota_digits(tiles);
-  const std::uint64_t order = digits ? detail::hash_digits(*digits) : detail::hash_integers(0, device_list(tiles));
+  const std::uint64_t order = digits ? detail::hash_digits(*digits) : detail::hash_devices(device_list(tiles));
   return detail::hash_integers(order, tile_dims(tiles));
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include <tessera/tiles/detail/digit_arithmetic.hpp>
@@ -34,28 +35,55 @@ constexpr void fill_with_zeros(Integers& values, int count) {
   if constexpr (requires { values.assign(count, 0); }) {
     values.assign(count, 0);
   } else {
+    values.clear();
     values.resize(count);
   }
 }
 
-/// The digits that spell a permutation of 0..n-1, if any do.
-[[nodiscard]] constexpr std::optional<axis_list> recover_digits(int_span devices) noexcept {
-  if (devices[0] != 0) return std::nullopt;
-  axis_list digits;
+/// Sets an empty list to the `count` integers that write(int*) writes.
+template <class Integers, class Write>
+constexpr void write_integers(Integers& values, int count, Write write) {
+  if constexpr (requires { values.reserve(count); }) {
+    values.append_up_to(count, [&](int* first) {
+      write(first);
+      return first + count;
+    });
+  } else {
+    values.resize(count);
+    write(values.data());
+  }
+}
+
+/// Whether digits spell a permutation of 0..n-1. If so, they are put in the empty list `digits`.
+template <class Digits>
+[[nodiscard]] constexpr bool recover_digits(int_span devices, Digits& digits) {
+  if (devices[0] != 0) return false;
   for (int block = 1; block < devices.size();) {
     // The first `block` devices are spelled. The next digit repeats them at a constant stride.
     const std::int64_t stride = devices[block];
     const int blocks = devices.size() / block;
     int size = 2;
     while (size < blocks && devices[size * block] == size * stride) ++size;
-    if (blocks % size != 0) return std::nullopt;
+    if (blocks % size != 0) return false;
     for (int position = block; position < size * block; ++position) {
-      if (devices[position] != devices[position - block] + stride) return std::nullopt;
+      if (devices[position] != devices[position - block] + stride) return false;
     }
     digits.insert_at(0, {size, static_cast<int>(stride)});
     block *= size;
   }
-  return digits;
+  return true;
+}
+
+/// Whether `devices` are 0..n-1 in some order. If so, `positions` becomes the inverse.
+/// Requires: `positions` has a zero for each device.
+[[nodiscard]] constexpr bool invert_dense(int_span devices, int* positions) noexcept {
+  int overwritten = 0;  // Position 0 is written last, so what a repeated device overwrites is not zero.
+  for (int position = devices.size() - 1; position >= 0; --position) {
+    const auto device = static_cast<unsigned>(devices[position]);
+    if (device >= static_cast<unsigned>(devices.size())) return false;
+    overwritten |= std::exchange(positions[device], position);
+  }
+  return overwritten == 0;
 }
 
 /// Fills `by_device` with the positions of `devices` in order of device, and says whether those are 0..n-1. A
@@ -63,46 +91,59 @@ constexpr void fill_with_zeros(Integers& values, int count) {
 template <class Integers>
 constexpr result<bool> index_devices(int_span devices, Integers& by_device) {
   const int count = devices.size();
-  const auto repeated = [](int device) { return invalid_input("device ", device, " is named twice"); };
-  bool dense = true;
-  for (const int device : devices) {
-    if (device < 0) return invalid_input("device ", device, " is negative");
-    dense = dense && device < count;
-  }
   fill_with_zeros(by_device, count);
   int* const positions = by_device.data();
-  for (int position = 0; position < count; ++position) positions[dense ? devices[position] : position] = position;
-  if (dense) {
-    for (int position = 0; position < count; ++position) {
-      if (positions[devices[position]] != position) return repeated(devices[position]);
-    }
-    return true;
+  if (invert_dense(devices, positions)) return true;
+  for (int position = 0; position < count; ++position) {
+    if (devices[position] < 0) return invalid_input("device ", devices[position], " is negative");
+    positions[position] = position;
   }
   detail::sort(positions, count, [&](int a, int b) { return devices[a] < devices[b]; });
   for (int slot = 1; slot < count; ++slot) {
-    if (devices[positions[slot - 1]] == devices[positions[slot]]) return repeated(devices[positions[slot]]);
+    const int device = devices[positions[slot]];
+    if (device == devices[positions[slot - 1]]) return invalid_input("device ", device, " is named twice");
   }
   return false;
 }
 
-template <class Integers>
+template <class Integers, class Digits>
 struct device_table {
   Integers devices;
   Integers by_device;  // Positions, in order of device.
-  axis_list digits;    // If is_iota.
+  Digits digits;       // Empty unless is_iota.
   std::uint64_t hash = 0;
   bool is_dense = false;  // The devices are 0..n-1, so by_device is the inverse.
   bool is_iota = false;
 
-  /// Requires: `list` is not empty.
-  static constexpr result<device_table> make(Integers list) {
-    device_table table{.devices = std::move(list)};
-    TESSERA_TRY_ASSIGN(table.is_dense, index_devices(table.devices, table.by_device));
-    const std::optional<axis_list> spelled = table.is_dense ? recover_digits(table.devices) : std::nullopt;
-    table.is_iota = spelled.has_value();
-    if (spelled) table.digits = *spelled;
-    table.hash = spelled ? hash_digits(*spelled) : hash_integers(0, table.devices);
-    return table;
+  /// Works out the rest from `devices`, which must not be empty.
+  constexpr result<void> complete() {
+    TESSERA_TRY_ASSIGN(is_dense, index_devices(devices, by_device));
+    is_iota = is_dense && recover_digits(devices, digits);
+    if (!is_iota) digits.clear();
+    hash = is_iota ? hash_digits(digits) : hash_devices(devices);
+    return {};
+  }
+
+  /// Makes a new table that of an iota. Nothing needs checking, and the inverse is an iota too.
+  constexpr void assign_iota(axis_span spelled) {
+    digit_list inverse(static_cast<int>(spelled.size()), digit{});
+    int count = 1;
+    for (std::size_t slot = spelled.size(); slot-- > 0; count *= spelled[slot].size) {
+      inverse[place_in_device(spelled, spelled[slot])] = {spelled[slot].size, count};
+    }
+    write_integers(devices, count, [&](int* first) { write_devices(spelled, first); });
+    write_integers(by_device, count, [&](int* first) { write_devices(inverse, first); });
+    for (const digit axis : spelled) digits.push_back(axis);
+    hash = hash_digits(spelled);
+    is_dense = is_iota = true;
+  }
+
+  [[nodiscard]] constexpr bool same_devices(const device_table& other) const noexcept {
+    if (this == &other) return true;
+    if (hash != other.hash || devices.size() != other.devices.size()) return false;
+    if (is_iota && other.is_iota) return digits == other.digits;
+    if (std::is_constant_evaluated()) return devices == other.devices;
+    return __builtin_memcmp(devices.data(), other.devices.data(), sizeof(int) * devices.size()) == 0;
   }
 
   [[nodiscard]] constexpr std::optional<int> find(int device) const noexcept {

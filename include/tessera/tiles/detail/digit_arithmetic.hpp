@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <limits>
 #include <span>
-#include <string_view>
 #include <utility>
 
 #include <tessera/support/detail/hash.hpp>
@@ -51,8 +50,8 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
   return {};
 }
 
-[[nodiscard]] constexpr bool is_permutation(int_span permutation, int rank) noexcept {
-  if (permutation.size() != rank) return false;
+[[nodiscard]] constexpr bool is_long_permutation(int_span permutation) noexcept {
+  const int rank = permutation.size();
   // With as many entries as axes, it is enough that each axis occurs. They are looked for 64 at a time.
   for (int first = 0; first < rank; first += 64) {
     const unsigned count = rank - first < 64 ? rank - first : 64;
@@ -64,6 +63,17 @@ constexpr result<void> check_tile_count(int_span dims, std::int64_t devices) {
     if (missing != 0) return false;
   }
   return true;
+}
+
+[[nodiscard]] constexpr bool is_permutation(int_span permutation, int rank) noexcept {
+  if (permutation.size() != rank) return false;
+  if (rank >= 64) return is_long_permutation(permutation);
+  std::uint64_t seen = 0;
+  for (const int axis : permutation) {
+    if (static_cast<unsigned>(axis) >= static_cast<unsigned>(rank)) return false;
+    seen |= std::uint64_t{1} << axis;
+  }
+  return seen + 1 == std::uint64_t{1} << rank;
 }
 
 [[gnu::cold]] constexpr error bad_permutation(int_span permutation, int rank) {
@@ -154,49 +164,69 @@ constexpr bool walk_digits(axis_span digits, Visit&& visit) {
   }
 }
 
-[[nodiscard]] constexpr std::uint64_t hash_digits(axis_span digits) noexcept {
-  std::uint64_t seed = 0;
-  for (const auto [size, stride] : digits) {
-    seed = hash_mix(seed, (static_cast<std::uint64_t>(size) << 32U) | static_cast<std::uint64_t>(stride));
+/// to[i] = from[i] + offset, in runs that compilers vectorize at -O2.
+constexpr void copy_with_offset(const int* from, int* to, int count, int offset) noexcept {
+  constexpr int run = 4;
+  const auto copy_run = [&] {
+    int values[run];
+    for (int lane = 0; lane < run; ++lane) values[lane] = from[lane] + offset;
+    for (int lane = 0; lane < run; ++lane) to[lane] = values[lane];
+    from += run;
+    to += run;
+  };
+  for (; count >= 2 * run; count -= 2 * run) {
+    copy_run();
+    copy_run();
   }
+  for (; count > 0; --count) *to++ = *from++ + offset;
+}
+
+/// Writes the device of every position. Each digit repeats the block before it, so the table doubles in each step.
+constexpr void write_devices(axis_span digits, int* devices) noexcept {
+  devices[0] = 0;
+  int block = 1;
+  for (std::size_t slot = digits.size(); slot-- > 0;) {
+    const digit axis = digits[slot];
+    for (int done = 1; done < axis.size;) {
+      const int more = done < axis.size - done ? done : axis.size - done;
+      const int written = done * block;
+      copy_with_offset(devices, devices + written, more * block, done * axis.stride);
+      done += more;
+    }
+    block *= axis.size;
+  }
+}
+
+/// How many of an iota's digits are more significant in the device than `axis`.
+[[nodiscard]] constexpr int place_in_device(axis_span digits, digit axis) noexcept {
+  int place = 0;
+  for (const digit other : digits) place += other.stride > axis.stride ? 1 : 0;
+  return place;
+}
+
+[[nodiscard]] constexpr std::uint64_t hash_pair(std::uint64_t seed, int high, int low) noexcept {
+  return hash_mix(seed, (static_cast<std::uint64_t>(high) << 32U) | static_cast<std::uint64_t>(low));
+}
+
+/// Four hashes run side by side, since each step of one waits for the step before.
+[[nodiscard]] constexpr std::uint64_t hash_devices(int_span devices) noexcept {
+  std::uint64_t lanes[4] = {};
+  const int* next = devices.begin();
+  for (; devices.end() - next >= 8; next += 8) {
+    lanes[0] = hash_pair(lanes[0], next[1], next[0]);
+    lanes[1] = hash_pair(lanes[1], next[3], next[2]);
+    lanes[2] = hash_pair(lanes[2], next[5], next[4]);
+    lanes[3] = hash_pair(lanes[3], next[7], next[6]);
+  }
+  std::uint64_t seed = hash_mix(hash_mix(hash_mix(lanes[0], 0), lanes[1]), hash_mix(hash_mix(lanes[2], 1), lanes[3]));
+  for (; next != devices.end(); ++next) seed = hash_pair(seed, 0, *next);
   return seed;
 }
 
-/// As `joined`, but it grows the text once for many numbers.
-/// Requires: no number is negative, and `open` and `close` have at most 4 characters.
-constexpr void append_numbers(text& out, std::string_view open, int_span numbers, std::string_view close) {
-  char buffer[128];
-  std::size_t length = 0;
-  for (const char character : open) buffer[length++] = character;
-  for (const int& number : numbers) {
-    if (length > sizeof buffer - 16) out << std::string_view(buffer, std::exchange(length, 0));
-    if (&number != numbers.data()) buffer[length++] = ',';
-    const auto value = static_cast<unsigned>(number);
-    for (unsigned rest = value; rest >= 10; rest /= 10) ++length;
-    std::size_t place = ++length;
-    unsigned rest = value;
-    do {
-      buffer[--place] = static_cast<char>('0' + (rest % 10));
-      rest /= 10;
-    } while (rest != 0);
-  }
-  for (const char character : close) buffer[length++] = character;
-  out << std::string_view(buffer, length);
-}
-
-/// Appends XLA's spelling of an iota's device order, as in `[2,4]T(1,0)`.
-constexpr void append_iota_order(text& out, axis_span digits) {
-  if (digits.size() <= 1) return append_numbers(out, "[", {index_count(digits)}, "]");
-  int reshape[max_digits];
-  int permutation[max_digits];
-  for (std::size_t slot = 0; slot < digits.size(); ++slot) {
-    int place = 0;
-    for (const digit other : digits) place += other.stride > digits[slot].stride ? 1 : 0;
-    reshape[place] = digits[slot].size;
-    permutation[slot] = place;
-  }
-  append_numbers(out, "[", std::span(reshape, digits.size()), "]");
-  append_numbers(out, "T(", std::span(permutation, digits.size()), ")");
+[[nodiscard]] constexpr std::uint64_t hash_digits(axis_span digits) noexcept {
+  std::uint64_t seed = 0;
+  for (const auto [size, stride] : digits) seed = hash_pair(seed, size, stride);
+  return seed;
 }
 
 /// Whether [dims]<=[reshape]T(permutation) is a tile assignment. bad_iota says why not.
@@ -217,6 +247,22 @@ template <class T, class Start, class Change>
 constexpr result<T> build_in_place(const Start& start, Change change) {
   result<T> made(start);
   change(*made);
+  return made;
+}
+
+// Out of line, so that the quick way stays small.
+template <class T, class General>
+[[gnu::noinline]] constexpr void replace_with(result<T>& made, General general) {
+  static_cast<void>(made = general());
+}
+
+/// As build_in_place, for the common cases only: if quick(T&) returns false, the answer is general(), which also
+/// explains bad input.
+template <class T, class Start, class Quick, class General>
+constexpr result<T> build_quickly(const Start& start, Quick quick, General general) {
+  result<T> made(start);
+  if (!quick(*made)) [[unlikely]]
+    replace_with(made, general);
   return made;
 }
 

@@ -126,9 +126,22 @@ class scanner {
     return {};
   }
 
+  /// Reads one or more numbers with commas between them.
+  template <class Numbers>
+  constexpr result<void> append_numbers(Numbers& numbers) {
+    do {
+      if (!take_plain_numbers(numbers)) TESSERA_TRY(append_number(numbers));
+    } while (take(','));
+    return {};
+  }
+
   template <class Numbers>
   constexpr result<void> read_numbers(char open, char close, Numbers& numbers) {
-    return read_list(open, close, [&] { return append_number(numbers); });
+    TESSERA_TRY(expect(open));
+    if (take(close)) return {};
+    TESSERA_TRY(append_numbers(numbers));
+    if (take(close)) return {};
+    return expected("',' or '", close, '\'');
   }
 
  private:
@@ -141,6 +154,27 @@ class scanner {
 
   [[nodiscard]] constexpr char at(std::size_t index) const noexcept {
     return index < source_.size() ? source_[index] : '\0';
+  }
+
+  /// Takes numbers for as long as they are too short to overflow and only commas part them. False if there is none.
+  template <class Numbers>
+  constexpr bool take_plain_numbers(Numbers& numbers) {
+    const std::string_view source = source_;  // A copy, which no store to `numbers` can change.
+    std::size_t end = next_;
+    for (std::size_t start = next_;; start = end + 1) {
+      std::size_t stop = start;
+      unsigned value = 0;
+      for (; stop < source.size() && is_decimal(source[stop]); ++stop) {
+        value = (value * 10) + static_cast<unsigned>(source[stop] - '0');
+      }
+      if (stop == start || stop - start > std::numeric_limits<int>::digits10) break;
+      numbers.push_back(static_cast<int>(value));
+      end = stop;
+      if (end == source.size() || source[end] != ',') break;
+    }
+    if (end == next_) return false;
+    advance_to(end);
+    return true;
   }
 
   constexpr void advance_to(std::size_t end) noexcept {
