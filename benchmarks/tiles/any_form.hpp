@@ -1,6 +1,7 @@
 // The benchmarks that read alike for every form of tile assignment.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 
@@ -28,7 +29,11 @@ void add_queries(const cases& suite, Make make) {
   suite.add("shared_table", [tiles] { return materialize(tiles); });
   suite.add("compare", [tiles, twin = make()] { return tiles == twin; });
   suite.add("hash", [tiles] { return std::hash<decltype(make())>()(tiles); });
-  suite.add("print", [tiles] { return concat(tiles); });
+  if constexpr (std::same_as<decltype(make()), tile_assignment>) {
+    suite.add("print", [tiles] { return concat("devices=", tiles); });  // As xla::TileAssignment prints.
+  } else {
+    suite.add("print", [tiles] { return concat(tiles); });
+  }
 }
 
 /// For the forms that take their shape at run time. make() gives a result.

@@ -44,6 +44,24 @@ function print_cell(op, form, size,    name, ours, theirs, ratio, shown) {
   printf " |%7s %7s %7s", duration(time[ours]), theirs in time ? duration(time[theirs]) : "-", shown
 }
 
+# The most that an iota operation slows down from the least size to the greatest, but for those whose answer grows.
+function print_growth(    form, op, name, small, growth, most, slowest) {
+  for (form = 1; form <= form_count; ++form) {
+    for (op = 1; op <= op_count; ++op) {
+      name = ops[op] "/" forms[form]
+      small = name "/" sizes[1] "/tessera"
+      if (forms[form] ~ /list/ || ops[op] ~ /iteration|table|parse|print/ || !(small in time)) continue
+      growth = time[name "/" sizes[size_count] "/tessera"] - time[small]
+      if (slowest == "" || growth > most) {
+        most = growth
+        slowest = name
+      }
+    }
+  }
+  printf "\nFrom %d to %d devices, an iota operation with an answer of fixed size gains at most %.1f ns (%s)\n",
+         sizes[1], sizes[size_count], most, slowest
+}
+
 END {
   print "Times are in ns, or with u in microseconds and with m in milliseconds. Ratios are XLA / tessera."
   print "new: the allocations of tessera and of XLA at 4096 devices. *: XLA has since become faster, so no ratio."
@@ -60,6 +78,7 @@ END {
     }
   }
 
+  print_growth()
   printf "\nSlower than XLA in %d of %d cases\n", slower_count, compared
   for (row = 1; row <= slower_count; ++row) print "  " slower[row]
   print "\nGeometric mean over create, copy, lookup, reshape, transpose, compare, parse and print"
@@ -68,6 +87,10 @@ END {
     printf "  %-15s %6.1fx\n", forms[form], exp(log_sum[forms[form]] / terms[forms[form]])
     all_sum += log_sum[forms[form]]
     all_terms += terms[forms[form]]
+    if (forms[form] ~ /list/) continue
+    iota_sum += log_sum[forms[form]]
+    iota_terms += terms[forms[form]]
   }
+  if (iota_terms) printf "  %-15s %6.1fx\n", "all iotas", exp(iota_sum / iota_terms)
   if (all_terms) printf "  %-15s %6.1fx\n", "all forms", exp(all_sum / all_terms)
 }
