@@ -66,6 +66,23 @@ TEST_CASE("padding enters a manual region as zeros") {
     ROOT s = f32[] reduce(x, zero), dimensions={0}, to_apply=sum)") == "all-reduce f32[]");
 }
 
+TEST_CASE("annotations inside a reducer vanish, since XLA runs only plain reducers in collectives") {
+  const hlo::module split = unwrap(partition(unwrap(hlo::parse(R"(
+    marked {
+      a = f32[] parameter(0)
+      b = f32[] parameter(1)
+      c = f32[] add(a, b)
+      ROOT d = f32[] custom-call(c), custom_call_target="Sharding", sharding={manual}
+    }
+    ENTRY e {
+      x = f32[4] parameter(0), sharding={manual}
+      ROOT r = f32[4] all-reduce(x), channel_id=1, replica_groups={{0,1}}, use_global_device_ids=true, to_apply=marked
+    })")),
+                                             {.devices = 2}))
+                                .program;
+  CHECK(split.opcode_of(split.root(split.callees(split.root(split.entry()))[0])) == opcode::add);
+}
+
 TEST_CASE("a manual region that is wrongly entered or never left is an error") {
   const auto attempt = [](std::string_view entry) { return partition(unwrap(hlo::parse(module_of(entry)))); };
   const std::string start = "x = f32[8] parameter(0), sharding={devices=[2]<=[2]}\n";

@@ -7,6 +7,9 @@
 
 namespace tessera::hlo {
 
+/// What the instruction stands for, past any copies and `Sharding` custom calls. JAX puts those in reducers too.
+[[nodiscard]] instruction_id without_markers(const module& program, instruction_id id) noexcept;
+
 /// add, multiply, maximum, minimum, and, or or xor, if the computation applies just that to its two parameters.
 [[nodiscard]] std::optional<opcode> combiner_of(const module& program, computation_id reducer) noexcept;
 

@@ -5,11 +5,22 @@
 
 namespace tessera::hlo {
 
+instruction_id without_markers(const module& program, instruction_id id) noexcept {
+  while (program.operands(id).size() == 1) {
+    const auto* const call = program.op_of(id).get_if<custom_call_op>();
+    if (call == nullptr ? program.opcode_of(id) != opcode::copy : call->custom_call_target != "Sharding") break;
+    id = program.operands(id)[0];
+  }
+  return id;
+}
+
 std::optional<opcode> combiner_of(const module& program, computation_id reducer) noexcept {
-  const instruction_id root = program.root(reducer);
+  const instruction_id root = without_markers(program, program.root(reducer));
   const opcode code = program.opcode_of(root);
   if (!is_combiner(code)) return std::nullopt;
-  if (!std::ranges::is_permutation(program.operands(root), program.parameters(reducer))) return std::nullopt;
+  const std::array operands{without_markers(program, program.operands(root)[0]),
+                            without_markers(program, program.operands(root)[1])};
+  if (!std::ranges::is_permutation(operands, program.parameters(reducer))) return std::nullopt;
   return code;
 }
 

@@ -188,6 +188,10 @@ hlo::computation_id program_writer::copy_computation(hlo::computation_id origina
     pending.pop_back();
     std::unordered_map<hlo::instruction_id, value> copies;
     for (const hlo::instruction_id id : source_.instructions(from)) {
+      if (const hlo::instruction_id marked = hlo::without_markers(source_, id); marked != id) {
+        copies.emplace(id, copies.at(marked));
+        continue;
+      }
       hlo::instruction_spec spec = source_.spec_of(id);
       small_vector<value, 4> operands;
       small_vector<hlo::computation_id, 2> callees;
