@@ -17,7 +17,7 @@ constexpr std::string_view product = R"(ENTRY product {
 
 tessera::result<std::string> per_device_text(std::string_view source) {
   TESSERA_TRY_ASSIGN(const tessera::hlo::module whole, tessera::hlo::parse(source));
-  TESSERA_TRY_ASSIGN(const tessera::partitioned split, tessera::partition(whole, {.devices = 4}));
+  TESSERA_TRY_ASSIGN(const tessera::partition_result split, tessera::partition(whole, {.devices = 4}));
   return tessera::hlo::print(split.program);
 }
 

@@ -2,5 +2,8 @@
 #pragma once
 
 #include <tessera/reshard/options.hpp>
+#include <tessera/reshard/overlap.hpp>
 #include <tessera/reshard/plan.hpp>
 #include <tessera/reshard/planner.hpp>
+#include <tessera/reshard/shardings.hpp>
+#include <tessera/reshard/step.hpp>

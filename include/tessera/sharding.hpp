@@ -3,6 +3,7 @@
 
 #include <tessera/sharding/axes.hpp>
 #include <tessera/sharding/device_groups.hpp>
+#include <tessera/sharding/device_order.hpp>
 #include <tessera/sharding/device_pairs.hpp>
 #include <tessera/sharding/kinds.hpp>
 #include <tessera/sharding/mesh.hpp>

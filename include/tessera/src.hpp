@@ -29,6 +29,7 @@
 #include <tessera/ir/impl/op.ipp>
 #include <tessera/ir/impl/rules.ipp>
 #include <tessera/ir/impl/shape.ipp>
+#include <tessera/spmd/impl/aliases.ipp>
 #include <tessera/spmd/impl/annotations.ipp>
 #include <tessera/spmd/impl/attach_rules.ipp>
 #include <tessera/spmd/impl/boundary.ipp>
@@ -42,11 +43,14 @@
 #include <tessera/spmd/impl/lower_by_rule.ipp>
 #include <tessera/spmd/impl/lower_control_flow.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
+#include <tessera/spmd/impl/overlap_layout.ipp>
 #include <tessera/spmd/impl/partition.ipp>
+#include <tessera/spmd/impl/placement_table.ipp>
 #include <tessera/spmd/impl/program_writer.ipp>
 #include <tessera/spmd/impl/propagate.ipp>
 #include <tessera/spmd/impl/propagate_placements.ipp>
 #include <tessera/spmd/impl/regions.ipp>
+#include <tessera/spmd/impl/reshard_module.ipp>
 #include <tessera/spmd/impl/step_layout.ipp>
 #include <tessera/spmd/impl/strategy.ipp>
 #include <tessera/spmd/impl/tiles.ipp>

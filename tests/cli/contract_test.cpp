@@ -60,8 +60,7 @@ TEST_CASE_FIXTURE(workspace, "every replica gets the same arguments") {
   CHECK(read_floats("out/0.npy", {2}) == std::vector<float>{-1, -2});
 }
 
-// A known fault: the partitioner's groups of global ids cover only the first replica.
-TEST_CASE_FIXTURE(workspace, "each replica has collectives among its own partitions" * doctest::should_fail()) {
+TEST_CASE_FIXTURE(workspace, "each replica has collectives among its own partitions") {
   CHECK(shell("tessera run m.hlo --replicas 2 --check").status == 0);
 }
 
@@ -201,3 +200,25 @@ TEST_CASE_FIXTURE(workspace, "links and pipes are written through, and a reader 
 
 }  // namespace
 }  // namespace tessera::testing
+
+TEST_CASE_FIXTURE(workspace, "reshard prints each step with its bytes, or a module") {
+  const std::string request = "tessera reshard 'f32[8,8]' '{devices=[4,1]<=[4]}' '{devices=[1,4]<=[4]}'";
+  CHECK(has(shell(request).out, "48              64  f32[8,2]              all-to-all along (4:1)"));
+  CHECK(shell(request + " --hlo | tessera run - --partitioned").status == 0);
+  CHECK(shell(request + " --axis-prices 2:2=10,2:1=0.5").status == 0);
+  CHECK(shell(request + " --axis-prices 2=10").status == 2);
+  const ending mismatch = shell(request + " --devices 8");
+  CHECK(mismatch.status == 2);
+  CHECK(has(mismatch.err, "in the source, the sharding names 4 devices"));
+  CHECK(has(shell("tessera reshard 'f32[8]' '{replicated}' '{devices=[4]<=[3]}'").err, "TO:1:"));
+}
+
+TEST_CASE_FIXTURE(workspace, "a manual region cannot be checked against one device") {
+  write("m.hlo", R"(ENTRY main {
+    x = f32[4] parameter(0), sharding={devices=[2]<=[2]}
+    l = f32[2] custom-call(x), custom_call_target="SPMDFullToShardShape", sharding={manual}
+    ROOT r = f32[4] custom-call(l), custom_call_target="SPMDShardToFullShape", sharding={devices=[2]<=[2]}
+  })");
+  CHECK(shell("tessera run m.hlo").status == 0);
+  CHECK(shell("tessera run m.hlo --check").status == 3);
+}

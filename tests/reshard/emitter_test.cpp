@@ -22,7 +22,7 @@ text checked_ops(const reshard_case& problem, opcode combiner = opcode::add) {
   evaluating_writer writer(plan.device_count());
   const int tile = writer.add(
       {array_shape(element_type::u64, tile_sizes(problem.from, problem.sizes)), tiles_under(problem, problem.from)});
-  const int result = emit_reshard(writer, tile, element_type::u64, plan, combiner);
+  const int result = emit_reshard(writer, tile, element_type::u64, plan, {.combiner = combiner});
   REQUIRE(writer[result].type == array_shape(element_type::u64, tile_sizes(problem.to, problem.sizes)));
   REQUIRE(writer[result].on_device == tiles_under(problem, problem.to));
   return writer.trace();
@@ -57,7 +57,8 @@ TEST_CASE("an empty array only changes its shape") { CHECK(checked_ops({{0, 8}, 
 TEST_CASE("a device computes its index without needless ops") {
   const auto ops_for = [](const axis_list& axes, int devices, std::int64_t scale, element_type type) {
     evaluating_writer writer(devices);
-    const int index = emit_index_along(writer, axes, devices, scale);
+    const int index =
+        index_writer(writer, devices, index_type_for((index_count(axes) - 1) * scale)).own_index(axes, scale);
     CHECK(writer[index].type == array_shape(type));
     for (int device = 0; device < devices; ++device) {
       CHECK(writer[index].on_device[device] == buffer(1, index_along(axes, device) * scale));

@@ -91,6 +91,8 @@ class evaluating_writer {
       case opcode::divide: return {scalar(0) / scalar(1)};
       case opcode::remainder: return {scalar(0) % scalar(1)};
       case opcode::transpose: return transpose(operation.as<transpose_op>(), arrays_[operands[0]], type, device);
+      case opcode::broadcast: return buffer(type.element_count(), arrays_[operands[0]].on_device[device].at(0));
+      case opcode::dynamic_update_slice: return updated(operands, type, device);
       case opcode::dynamic_slice:
         REQUIRE(operation.as<dynamic_slice_op>().dynamic_slice_sizes == type.sizes);
         return dynamic_slice(operands, type, device);
@@ -119,6 +121,20 @@ class evaluating_writer {
     return generate(type.sizes, [&](const extents& index) {
       return input.on_device[device].at(first + position_of(index, input.type.sizes));
     });
+  }
+
+  [[nodiscard]] buffer updated(std::span<const value> operands, const shape& type, int device) const {
+    extents starts;
+    for (const value start : operands.subspan(2))
+      starts.push_back(static_cast<std::int64_t>(arrays_[start].on_device[device][0]));
+    buffer elements = arrays_[operands[0]].on_device[device];
+    const array& update = arrays_[operands[1]];
+    extents index(type.rank(), 0);
+    for (const std::uint64_t element : update.on_device[device]) {
+      elements.at(position_of(starts, type.sizes) + position_of(index, type.sizes)) = element;
+      advance(index, update.type.sizes);
+    }
+    return elements;
   }
 
   struct group {

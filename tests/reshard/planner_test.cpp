@@ -36,15 +36,22 @@ int member_of(axis_span axes, int device, int member) {
   return device;
 }
 
-/// Does what plan.hpp says of a step, element by element.
+/// Does what step.hpp says of a step, element by element.
 std::vector<buffer> simulate(const reshard_step& step, const extents& sizes, const std::vector<buffer>& held) {
   const int devices = static_cast<int>(held.size());
   std::vector<buffer> next(devices);
   if (step.kind == kind::collective_permute) {
     for (int device = 0; device < devices; ++device) {
-      next[member_of(step.target_axes, 0, index_along(step.axes, device))] = held[device];
+      next[member_of(step.receivers, 0, index_along(step.senders, device))] = held[device];
     }
     return next;
+  }
+  if (step.kind == kind::send_pieces) {
+    reshard_step part = step;
+    part.kind = kind::all_to_all;
+    next = simulate(part, sizes, held);
+    part.kind = kind::collective_permute;
+    return simulate(part, sizes, next);
   }
   const int members = index_count(step.axes);
   const std::vector<int> split = piece_of_each(sizes, step.split);
@@ -254,7 +261,7 @@ TEST_CASE("a request that makes no sense says why") {
 
 TEST_CASE("a request beyond the planner is unsupported") {
   constexpr error_kind beyond = error_kind::unsupported;
-  CHECK(fails_with(plan_reshard({7}, 4, on({{x}}), replicated), "uneven", beyond));
+
   CHECK(fails_with(plan_reshard({8}, 4, replicated, placement(8).add_unreduced(x)), "unreduced along (2:4)", beyond));
   CHECK(fails_with(plan_reshard({1 << 30, 1 << 30, 1 << 30}, 4, on({{x}}), replicated), "2^55 bytes", beyond));
 }

@@ -27,6 +27,7 @@ result<array> small_numbers(const shape& form, std::mt19937& random) {
 
 /// One for each array of the instruction.
 void collect_shardings(const hlo::module& program, hlo::instruction_id id, std::vector<sharding>& found) {
+  if (leaf_count(program.shape_of(id)) == 0) return;
   const sharding& given = *program.sharding_of(id);
   if (!given.is_tuple()) found.push_back(given);
   found.insert(found.end(), given.elements().begin(), given.elements().end());
@@ -72,7 +73,7 @@ result<void> compare_runs(const hlo::module& whole, const hlo::module& per_devic
 result<hlo::module> partition_and_check(std::string_view source, const spmd_options& options,
                                         const custom_kernels& kernels) {
   TESSERA_TRY_ASSIGN(const hlo::module whole, hlo::parse(source));
-  TESSERA_TRY_ASSIGN(const partitioned split, partition(whole, options));
+  TESSERA_TRY_ASSIGN(const partition_result split, partition(whole, options));
   const std::string printed = hlo::print(split.program);
   const auto checked = [&]() -> result<hlo::module> {
     TESSERA_TRY_ASSIGN(hlo::module again, hlo::parse(printed));

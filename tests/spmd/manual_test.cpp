@@ -66,6 +66,21 @@ TEST_CASE("padding enters a manual region as zeros") {
     ROOT s = f32[] reduce(x, zero), dimensions={0}, to_apply=sum)") == "all-reduce f32[]");
 }
 
+TEST_CASE("partial sums cross the boundary of a manual region as they are") {
+  const std::string start = R"(
+    x = f32[8,6] parameter(0), sharding={devices=[2,1]<=[2]}
+    l = f32[4,6] custom-call(x), custom_call_target="SPMDFullToShardShape", sharding={manual}
+    u = f32[4,6] custom-call(l), custom_call_target="SPMDShardToFullShape", sharding={unreduced}
+  )";
+  CHECK(collectives_like(module_of(start + "ROOT r = f32[4,6] copy(u), sharding={replicated}"), sum_of_halves) ==
+        "all-reduce f32[4,6]");
+  CHECK(collectives_like(module_of(start + R"(
+    again = f32[4,6] custom-call(u), custom_call_target="SPMDFullToShardShape", sharding={manual}
+    a = f32[4,6] all-reduce(again), channel_id=1, replica_groups={{0,1}}, use_global_device_ids=true, to_apply=sum
+    ROOT r = f32[4,6] custom-call(a), custom_call_target="SPMDShardToFullShape", sharding={replicated})"),
+                         sum_of_halves) == "all-reduce f32[4,6]");
+}
+
 TEST_CASE("annotations inside a reducer vanish, since XLA runs only plain reducers in collectives") {
   const hlo::module split = unwrap(partition(unwrap(hlo::parse(R"(
     marked {

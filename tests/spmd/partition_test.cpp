@@ -131,6 +131,42 @@ TEST_CASE("the header has tile shapes, and only the aliases that still hold") {
   CHECK(printed.find("{(f32[4,2]{0,1}, f32[4]{0})->(f32[4,2]{0,1}, f32[8]{0})}") != std::string::npos);
 }
 
+TEST_CASE("a result that is a parameter's tile under another sharding leaves the parameter its own") {
+  CHECK(collectives_for(R"(
+    x = f32[4,1] parameter(0), sharding={devices=[4,1]<=[4]}
+    ROOT y = f32[1,4] reshape(x))")
+            .empty());
+}
+
+TEST_CASE("an empty tuple among the results has no sharding of its own") {
+  CHECK(collectives_for(R"(
+    x = f32[4] parameter(0), sharding={devices=[4]<=[4]}
+    nothing = () tuple()
+    ROOT y = ((), f32[4]) tuple(nothing, x))")
+            .empty());
+}
+
+TEST_CASE("a free result takes the sharding of the parameter that it must reuse") {
+  const auto attempt = [](std::string_view annotation) {
+    return partition_and_check(concat(R"(HloModule m, input_output_alias={ {}: (1, {}, must-alias) }
+      ENTRY e {
+        a = f32[8] parameter(0), sharding={devices=[2]<=[2]}
+        b = f32[8] parameter(1)
+        ROOT r = f32[8] add(a, b))",
+                                      annotation, '}'));
+  };
+  CHECK(collectives_of(unwrap(attempt(""))) == "all-gather f32[8]");
+  CHECK(fails_with(attempt(", sharding={devices=[2]<=[2]}"), "joins tiles of different sizes"));
+}
+
+TEST_CASE("a mesh of shuffled devices costs what any other does") {
+  CHECK(collectives_for(R"(
+    x = f32[8,4] parameter(0), sharding={devices=[2,1,3]0,3,5,1,2,4 last_tile_dim_replicate}
+    w = f32[4,6] parameter(1), sharding={devices=[1,3,2]3,4,0,2,1,5 last_tile_dim_replicate}
+    ROOT y = f32[8,6] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0})")
+            .empty());
+}
+
 TEST_CASE("a long chain of ops on a constant does not exhaust the stack") {
   text source("v0 = f32[4] iota(), iota_dimension=0");
   const int depth = 30000;

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <tessera/sharding/to_placement.hpp>
+#include <tessera/sharding/device_order.hpp>
 
 #include "sketch.hpp"
 
@@ -76,6 +76,8 @@ sketch shrink(sketch failing, const std::function<bool(const sketch&)>& fails) {
 sketcher::sketcher(std::uint32_t seed) : random_(seed) {
   mesh_ = one_of<dim_list>({{2}, {3}, {2, 2}, {2, 3}, {3, 2}, {2, 2, 2}, {2, 3, 2}});
   program_.devices = static_cast<int>(product(mesh_));
+  divides_evenly_ = one_in(2);
+  if (one_in(3)) order_ = permutation(program_.devices);
 }
 
 dim_list sketcher::permutation(int count) {
@@ -84,7 +86,9 @@ dim_list sketcher::permutation(int count) {
   return order;
 }
 
-std::int64_t sketcher::random_size() { return one_of({1, 2, 3, 4, 4, 6, 6, 8, 12}); }
+std::int64_t sketcher::random_size() {
+  return divides_evenly_ ? one_of({1, 2, 3, 4, 4, 6, 6, 8, 12}) : one_in(40) ? 0 : between(1, 13);
+}
 
 extents sketcher::random_sizes(int rank) {
   extents sizes;
@@ -142,14 +146,18 @@ std::string sketcher::reducer(std::string_view opcode, element_type type) {
 }
 
 std::string sketcher::random_sharding(const shape& type) {
+  if (one_in(25)) return std::string(concat(sharding::maximal(below(program_.devices))).view());
+  dim_list mesh = mesh_;
+  if (one_in(8)) std::reverse(mesh.begin(), mesh.end());
   placement where(program_.devices);
-  for (const int axis : permutation(type.rank() == 0 ? 0 : mesh_.size())) {
+  for (const int axis : permutation(type.rank() == 0 ? 0 : mesh.size())) {
     const int dim = below(type.rank());
-    const auto stride = static_cast<int>(product(std::span(mesh_).subspan(static_cast<std::size_t>(axis) + 1)));
-    if (!one_in(4) && type[dim] % (where.tile_count(dim) * mesh_[axis]) == 0)
-      where.split(dim, digit{mesh_[axis], stride});
+    const auto stride = static_cast<int>(product(std::span(mesh).subspan(static_cast<std::size_t>(axis) + 1)));
+    const bool fits = !divides_evenly_ || type[dim] % (where.tile_count(dim) * mesh[axis]) == 0;
+    if (fits && !one_in(4)) where.split(dim, digit{mesh[axis], stride});
   }
-  return std::string(concat(to_sharding(where, type.rank())).view());
+  const dim_list order = one_in(12) ? permutation(program_.devices) : order_;
+  return std::string(concat(to_sharding(where, type.rank(), order)).view());
 }
 
 sketch sketcher::finish() && {

@@ -82,6 +82,8 @@ class sketcher {
   std::mt19937 random_;
   sketch program_;
   dim_list mesh_;
+  dim_list order_;  // Of the devices of most shardings.
+  bool divides_evenly_ = true;
 };
 
 /// A few ops of every family, with random shapes and shardings.

@@ -17,12 +17,12 @@ constexpr std::string_view partition_examples = R"(  tessera partition step.hlo 
 
 struct attempt {
   parsed_module parsed;
-  partitioned split;
+  partition_result split;
 };
 
 result<attempt> parse_and_partition(const source_file& source, const spmd_options& how) {
   TESSERA_TRY_ASSIGN(parsed_module parsed, parse_module(source));
-  TESSERA_TRY_ASSIGN(partitioned split, partition(parsed.program, how));
+  TESSERA_TRY_ASSIGN(partition_result split, partition(parsed.program, how));
   return attempt{std::move(parsed), std::move(split)};
 }
 

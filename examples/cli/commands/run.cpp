@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <tessera/ir/channel.hpp>
 #include <tessera/runtime/npy.hpp>
 #include <tessera/runtime/random.hpp>
 
@@ -55,6 +56,19 @@ result<int> agreed_count(std::string_view flag, std::optional<int> given, std::s
         .with_note("leave out ", flag);
   }
   return given.value_or(declared.value_or(otherwise));
+}
+
+/// An op that tells partitions apart, as those in and around a `shard_map` do.
+std::optional<hlo::instruction_id> first_manual_op(const hlo::module& whole) {
+  for (std::uint32_t index = 0; index < whole.instruction_count(); ++index) {
+    const hlo::instruction_id id{index};
+    const auto* const call = whole.op_of(id).get_if<custom_call_op>();
+    const bool crosses = call != nullptr && (call->custom_call_target == "SPMDShardToFullShape" ||
+                                             call->custom_call_target == "SPMDFullToShardShape" ||
+                                             call->custom_call_target == "xla.sdy.LocalToGlobalShape");
+    if (crosses || whole.opcode_of(id) == opcode::partition_id || channel_of(whole.op_of(id))) return id;
+  }
+  return std::nullopt;
 }
 
 class run_command final : public command {
@@ -116,7 +130,7 @@ class run_command final : public command {
   }
 
   result<device_run> prepare_split(const parsed_module& parsed, const spmd_options& how) {
-    TESSERA_TRY_ASSIGN(const partitioned split, partition(parsed.program, how));
+    TESSERA_TRY_ASSIGN(const partition_result split, partition(parsed.program, how));
     figures_ = partition_figures(parsed.seconds, split.statistics, parsed.program, split.program);
     const hlo::module_header& header = split.program.header;
     return prepare(split.program, sharded_ports(parsed.program, split.program), header.replica_count.value_or(1),
@@ -144,6 +158,12 @@ class run_command final : public command {
 
   [[nodiscard]] result<exit_status> check(const device_run& devices, const hlo::module& whole,
                                           std::span<const array> arguments) const {
+    if (const std::optional<hlo::instruction_id> manual = first_manual_op(whole)) {
+      return unsupported("--check cannot run %", whole.name_of(*manual),
+                         " on one device, because it depends on the partitioning")
+          .at(whole.place_of(*manual))
+          .with_note("a manual region has no meaning without its devices; compare the files from --outputs instead");
+    }
     // Replicas stay, because the module may have collectives across them.
     TESSERA_TRY_ASSIGN(
         device_run reference,

@@ -32,10 +32,12 @@ template <class Ir>
 struct ir_traits;
 
 template <class Ir>
-using op_of = typename ir_traits<Ir>::op;
+using ir_op_t = typename ir_traits<Ir>::op;
 
 template <class Ir>
-using value_of = typename ir_traits<Ir>::value;
+using ir_value_t = typename ir_traits<Ir>::value;
+
+namespace detail {
 
 template <class Range, class T>
 concept range_of = requires(Range&& range) {
@@ -43,16 +45,18 @@ concept range_of = requires(Range&& range) {
   std::begin(range) != std::end(range);
 };
 
+}  // namespace detail
+
 /// An IR whose data flow can be walked.
 /// Law: ops() yields each op after the ops that define its operands, and no op defines a parameter.
 /// Law: two values have one key() exactly when they are the same value.
 template <class Ir, class Traits = ir_traits<Ir>>
 concept walkable_ir = requires(const Ir& ir, typename Traits::op op, typename Traits::value value) {
-  { Traits::parameters(ir) } -> range_of<typename Traits::value>;
-  { Traits::ops(ir) } -> range_of<typename Traits::op>;
-  { Traits::outputs(ir) } -> range_of<typename Traits::value>;
-  { Traits::operands(ir, op) } -> range_of<typename Traits::value>;
-  { Traits::results(ir, op) } -> range_of<typename Traits::value>;
+  { Traits::parameters(ir) } -> detail::range_of<typename Traits::value>;
+  { Traits::ops(ir) } -> detail::range_of<typename Traits::op>;
+  { Traits::outputs(ir) } -> detail::range_of<typename Traits::value>;
+  { Traits::operands(ir, op) } -> detail::range_of<typename Traits::value>;
+  { Traits::results(ir, op) } -> detail::range_of<typename Traits::value>;
   { Traits::shape_of(ir, value) } -> std::convertible_to<shape>;
   { Traits::key(value) } -> std::convertible_to<std::uint64_t>;
 };
@@ -92,7 +96,7 @@ struct op_site {
 };
 
 template <class Ir>
-using site_of = op_site<op_of<Ir>, value_of<Ir>>;
+using ir_site_t = op_site<ir_op_t<Ir>, ir_value_t<Ir>>;
 
 /// An IR that can be rewritten in place. make() is only asked for opcodes that can_make() accepts; clone() copies a
 /// foreign op. replace_uses() covers the outputs too, and erase() is only asked of an op without users.
@@ -101,7 +105,7 @@ using site_of = op_site<op_of<Ir>, value_of<Ir>>;
 template <class Ir, class Traits = ir_traits<Ir>>
 concept writable_ir = annotatable_ir<Ir, Traits> &&
                       requires(Ir& ir, typename Traits::op op, typename Traits::value value, opcode code,
-                               const op_description& description, const site_of<Ir>& site, const shape& tile) {
+                               const op_description& description, const ir_site_t<Ir>& site, const shape& tile) {
                         { Traits::can_make(code) } -> std::convertible_to<bool>;
                         { Traits::make(ir, description, site) } -> std::convertible_to<typename Traits::op>;
                         { Traits::clone(ir, op, site) } -> std::convertible_to<typename Traits::op>;

@@ -22,13 +22,17 @@ struct available_collectives {
   bool reduce_scatter = true;
 };
 
-/// A step that communicates costs price_per_step, and for each byte that a device receives the highest of
+/// A collective costs price_per_step, and for each byte that a device receives the highest of
 /// price_per_byte and the prices of the axes that it crosses. No price may be negative.
 struct reshard_options {
   double price_per_byte = 1;
-  double price_per_step = 256;
+  double price_per_step = 32;
   small_vector<axis_price, 4> axis_prices;
   available_collectives collectives;
+
+  /// Rounds of collective-permutes can save up to half the bytes. A plan has more collectives than this only if
+  /// every other has too.
+  int max_collectives = 8;
 };
 
 }  // namespace tessera

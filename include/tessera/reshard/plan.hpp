@@ -1,95 +1,19 @@
-// A reshard as a list of steps that every device follows, with no IR.
-//
-// Each device holds one row-major buffer with the array's rank. A step reads part of the buffer's index as a digit,
-// and trades it for digits of the device id. From rows to columns of an 8 x 8 array on 4 devices:
-//
-//   all-to-all along (4:1), splitting dim 1 by 4, joining dim 0 by 4: 48 bytes
-//
-// Each device cuts its 2 x 8 buffer into 4 pieces of 2 x 2, sends piece i to member i of its group, and stacks what
-// it receives into 8 x 2.
+// A reshard as a list of steps, with no IR: a value that an MPI or NCCL programmer can follow by hand.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <string_view>
+#include <vector>
 
-#include <tessera/sharding/axes.hpp>
-#include <tessera/support/extents.hpp>
-#include <tessera/support/small_vector.hpp>
-#include <tessera/support/text.hpp>
+#include <tessera/reshard/step.hpp>
 
 namespace tessera {
-
 namespace detail {
 class plan_builder;
 }  // namespace detail
 
-/// A digit of a buffer's index: the middle one when dimension `dim` is viewed as [before, size, rest].
-struct buffer_digit {
-  int dim = 0;
-  int before = 0;
-  int size = 0;
-
-  friend constexpr bool operator==(buffer_digit, buffer_digit) = default;
-
-  friend constexpr void append_to(text& out, buffer_digit value) {
-    out << "dim " << value.dim << " by " << value.size;
-    if (value.before != 1) out << " within each of " << value.before;
-  }
-};
-
-enum class reshard_step_kind {
-  slice,               ///< Member i keeps piece i of its buffer. Nothing is sent.
-  reduce_scatter,      ///< Member i gets piece i of the combined buffers of its group.
-  all_reduce,          ///< Every member gets the combined buffers of its group.
-  all_to_all,          ///< Member i sends its piece j to member j, where it becomes piece i.
-  collective_permute,  ///< The device with index i along `axes` sends to the one with index i along `target_axes`.
-  all_gather,          ///< The buffer of member i becomes piece i on every member.
-};
-
-[[nodiscard]] constexpr std::string_view name_of(reshard_step_kind kind) noexcept {
-  switch (kind) {
-    case reshard_step_kind::slice: return "slice";
-    case reshard_step_kind::reduce_scatter: return "reduce-scatter";
-    case reshard_step_kind::all_reduce: return "all-reduce";
-    case reshard_step_kind::all_to_all: return "all-to-all";
-    case reshard_step_kind::collective_permute: return "collective-permute";
-    case reshard_step_kind::all_gather: return "all-gather";
-  }
-  return {};
-}
-
-/// One step. It refers to its plan.
-///
-/// A group is the devices that differ only along `axes`, and a device is member index_along(axes, device) of it.
-/// Piece i of a buffer is the elements at which a list of buffer digits, read major to minor, has the value i.
-struct reshard_step {
-  reshard_step_kind kind{};
-  axis_span axes;
-  axis_span target_axes;                 ///< Of a collective-permute, where both lists cover all devices.
-  std::span<const buffer_digit> split;   ///< The pieces of the buffer before the step, in the order of the index.
-  std::span<const buffer_digit> joined;  ///< The pieces of the buffer after it. No dimension is in both lists.
-  std::int64_t bytes_received = 0;       ///< By one device, if collectives run on a ring.
-  std::int64_t peak_bytes = 0;           ///< The larger of the buffers before and after.
-
-  friend constexpr void append_to(text& out, const reshard_step& step) {
-    out << name_of(step.kind) << " along " << tessera::joined(step.axes, "");
-    if (!step.target_axes.empty()) out << " to " << tessera::joined(step.target_axes, "");
-    if (!step.split.empty()) out << ", splitting " << tessera::joined(step.split, " and ");
-    if (!step.joined.empty()) out << ", joining " << tessera::joined(step.joined, " and ");
-    out << ": " << step.bytes_received << " bytes";
-  }
-};
-
-/// The sizes of the buffer after `step`, given those before it.
-[[nodiscard]] constexpr extents sizes_after(const reshard_step& step, extents sizes) {
-  for (const buffer_digit piece : step.split) sizes[piece.dim] /= piece.size;
-  for (const buffer_digit piece : step.joined) sizes[piece.dim] *= piece.size;
-  return sizes;
-}
-
-/// Made by plan_reshard. A plan of up to 8 steps over a few axes allocates nothing, and can be a constexpr variable.
+/// Made by plan_reshard. One between even tiles on one mesh of a few axes allocates nothing, and can be a
+/// constexpr variable.
 class reshard_plan {
  public:
   /// The steps in order, as values. It refers to the plan.
@@ -135,6 +59,8 @@ class reshard_plan {
   [[nodiscard]] constexpr const extents& source_tile_sizes() const noexcept { return source_tile_sizes_; }
   [[nodiscard]] constexpr const extents& target_tile_sizes() const noexcept { return target_tile_sizes_; }
 
+  [[nodiscard]] constexpr int collective_count() const noexcept { return collective_count_; }
+
   /// By one device, over all steps.
   [[nodiscard]] constexpr std::int64_t bytes_received() const noexcept { return bytes_received_; }
 
@@ -153,30 +79,53 @@ class reshard_plan {
   // The lists of all steps lie end to end in two pools, which keeps a plan small enough to return by value.
   struct record {
     reshard_step_kind kind{};
+    bool in_target_order = false;
     std::int16_t first_axis = 0;
     std::int16_t first_piece = 0;
     std::uint8_t axis_count = 0;
-    std::uint8_t target_axis_count = 0;
+    std::uint8_t sender_count = 0;
+    std::uint8_t receiver_count = 0;
     std::uint8_t split_count = 0;
     std::uint8_t joined_count = 0;
+    std::uint8_t table_count = 0;  // The step has the last of this many tables.
+    bool has_only = false;
+    int collectives = 0;
     std::int64_t bytes_received = 0;
     std::int64_t peak_bytes = 0;
+  };
+
+  struct step_tables {
+    extents sizes;
+    std::vector<dim_overlaps> overlaps;
   };
 
   [[nodiscard]] constexpr reshard_step step(int index) const noexcept {
     const record& stored = records_[index];
     const digit* const axes = axes_.data() + stored.first_axis;
     const buffer_digit* const pieces = pieces_.data() + stored.first_piece;
-    return {.kind = stored.kind,
-            .axes = {axes, stored.axis_count},
-            .target_axes = {axes + stored.axis_count, stored.target_axis_count},
-            .split = {pieces, stored.split_count},
-            .joined = {pieces + stored.split_count, stored.joined_count},
-            .bytes_received = stored.bytes_received,
-            .peak_bytes = stored.peak_bytes};
+    reshard_step viewed{.kind = stored.kind,
+                        .axes = {axes, stored.axis_count},
+                        .senders = {axes + stored.axis_count, stored.sender_count},
+                        .receivers = {axes + stored.axis_count + stored.sender_count, stored.receiver_count},
+                        .split = {pieces, stored.split_count},
+                        .joined = {pieces + stored.split_count, stored.joined_count},
+                        .collectives = stored.collectives,
+                        .bytes_received = stored.bytes_received,
+                        .peak_bytes = stored.peak_bytes};
+    if (stored.table_count > 0) {
+      viewed.sizes = tables_[stored.table_count - 1U].sizes;
+      viewed.overlaps = tables_[stored.table_count - 1U].overlaps;
+    }
+    if (stored.has_only) viewed.only = only_;
+    if (stored.axis_count + stored.sender_count > 0)
+      viewed.device_order = stored.in_target_order ? target_order_ : source_order_;
+    if (stored.receiver_count > 0) viewed.receiver_order = target_order_;
+    return viewed;
   }
 
   int device_count_ = 1;
+  int collective_count_ = 0;
+  lone_transfer only_;
   std::int64_t bytes_received_ = 0;
   std::int64_t peak_bytes_ = 0;
   double cost_ = 0;
@@ -185,6 +134,9 @@ class reshard_plan {
   small_vector<record, 8> records_;
   small_vector<digit, 40> axes_;
   small_vector<buffer_digit, 16> pieces_;
+  std::vector<step_tables> tables_;
+  std::vector<int> source_order_;
+  std::vector<int> target_order_;
 };
 
 }  // namespace tessera

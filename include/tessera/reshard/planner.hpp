@@ -6,101 +6,71 @@
 //   static_assert(plan.steps()[0].kind == reshard_step_kind::all_to_all && plan.bytes_received() == 48);
 //
 // A plan slices first, reduces, moves digits between dimensions by all-to-all, hands tiles over by
-// collective-permute, and gathers last. There is no search: at most five candidates are priced, each in time that
-// depends on the number of digits and not on the number of devices.
+// collective-permute, and gathers last. There is no search: a handful of candidates are priced. With even tiles on one
+// mesh each takes time by the number of digits, and not by that of devices. shardings.hpp plans between shardings.
 #pragma once
 
 #include <optional>
-#include <utility>
+#include <span>
 
-#include <tessera/reshard/detail/chained_route.hpp>
-#include <tessera/reshard/detail/direct_route.hpp>
-#include <tessera/reshard/detail/permuting_route.hpp>
-#include <tessera/reshard/detail/plan_builder.hpp>
-#include <tessera/reshard/detail/problem.hpp>
+#include <tessera/reshard/detail/choose_plan.hpp>
 #include <tessera/reshard/options.hpp>
 #include <tessera/reshard/plan.hpp>
 #include <tessera/sharding/placement.hpp>
-#include <tessera/support/extents.hpp>
 #include <tessera/support/result.hpp>
 
 namespace tessera {
-namespace detail {
-
-template <class Route>
-constexpr void follow(const Route& route, const reshard_problem& problem, reshard_plan& plan) {
-  plan_builder builder(plan, problem);
-  route.add_steps(builder);
-}
-
-/// A plan whose buffers stay within the tiles beats any other, and then the cheaper one wins.
-template <class Route>
-constexpr void follow_if_better(const Route& route, const reshard_problem& problem, reshard_plan& best) {
-  reshard_plan rival;
-  follow(route, problem, rival);
-  const auto fits = [&](const reshard_plan& plan) {
-    return plan.peak_bytes() <= problem.source_bytes || plan.peak_bytes() <= problem.target_bytes;
-  };
-  if (fits(rival) != fits(best) ? fits(rival) : rival.cost() < best.cost()) best = std::move(rival);
-}
-
-template <class Route>
-constexpr void try_parking(const Route& route, const reshard_problem& problem, reshard_plan& best) {
-  for (const parking what : {parking::unreduced, parking::all}) {
-    if (!route.can_park(problem, what)) continue;
-    Route parked = route;
-    if (parked.park(problem, what)) follow_if_better(parked, problem, best);
-  }
-}
-
-constexpr void choose_plan(const reshard_problem& problem, reshard_plan& plan) {
-  const available_collectives collectives = problem.options.collectives;
-  const direct_route direct(problem.from, problem.to, problem.to_reduce, collectives);
-  if (!direct.is_blocked()) {
-    follow(direct, problem, plan);
-    try_parking(direct, problem, plan);
-    return;
-  }
-  if (collectives.collective_permute) {
-    const permuting_route permuting(problem);
-    follow(permuting, problem, plan);
-    try_parking(permuting, problem, plan);
-    if (!collectives.all_to_all) follow_if_better(direct, problem, plan);
-  } else {
-    follow(direct, problem, plan);
-  }
-  if (const std::optional<placement> stop = chained_route::find_stop(problem)) {
-    follow_if_better(chained_route(problem, *stop), problem, plan);
-  }
-}
-
-// Cannot fail. It returns a result so that the plan is built where the caller will find it.
-constexpr result<reshard_plan> solve(const reshard_problem& problem) {
-  result<reshard_plan> plan = reshard_plan();
-  if (problem.from == problem.to || problem.source_bytes == 0) {
-    const plan_builder no_steps(*plan, problem);
-  } else {
-    choose_plan(problem, *plan);
-  }
-  return plan;
-}
-
-}  // namespace detail
 
 /// Plans how an array of `sizes` gets from one placement to another. Axes that are unreduced in `from` and not in
 /// `to` are reduced on the way. Manual axes must be the same on both sides, and no data crosses them.
 ///
-/// Tiles that are uneven, and padded differently on the two sides, are `unsupported`.
-///
-/// Law: with all collectives available, peak_bytes() is that of the larger of the source and the target tile.
-/// Law: on one mesh, with all collectives and nothing to reduce, if in each dimension one side's axes are a prefix of
-/// the other's, then bytes_received() is the least that any plan could have.
+/// Law: with all collectives available and even tiles, peak_bytes() is that of the larger of the source and the
+/// target tile.
+/// Law: if moreover there is one mesh and nothing to reduce, and in each dimension one side's axes are a prefix of the
+/// other's, then bytes_received() is the least that any plan could have.
 [[nodiscard]] constexpr result<reshard_plan> plan_reshard(const extents& sizes, int element_bytes,
                                                           const placement& from, const placement& to,
                                                           const reshard_options& options = {}) {
-  detail::reshard_problem problem{.from = from, .to = to, .options = options};
-  TESSERA_TRY(problem.measure(sizes, element_bytes));
+  detail::reshard_problem problem{sizes, element_bytes, from, to, options};
+  TESSERA_TRY(problem.measure());
   return detail::solve(problem);
+}
+
+/// One end of a reshard, where digits of device ids are not enough. It refers to its arguments.
+struct reshard_end {
+  constexpr reshard_end(const placement& tiles, std::span<const int> order, std::optional<int> device = {}) noexcept
+      : where(tiles), device_order(order), only_device(device) {}
+
+  const placement& where;
+  std::span<const int> device_order;  ///< See sharding/device_order.hpp.
+  std::optional<int> only_device;     ///< The device that alone has, or needs, the array. `where` is then replicated.
+};
+
+/// Requires: a place along the manual axes has the same devices in both orders.
+[[nodiscard]] constexpr result<reshard_plan> plan_reshard(const extents& sizes, int element_bytes,
+                                                          const reshard_end& from, const reshard_end& to,
+                                                          const reshard_options& options = {}) {
+  const int devices = from.where.device_count();
+  for (const reshard_end* end : {&from, &to}) {
+    if (end->only_device && (*end->only_device < 0 || *end->only_device >= devices || !end->where.is_replicated())) {
+      return invalid_input("an array on device ", *end->only_device,
+                           " alone must be whole, and the device one of 0 to ", devices - 1);
+    }
+  }
+  const bool goes_straight = from.only_device && to.only_device &&
+                             (options.collectives.collective_permute || from.only_device == to.only_device);
+  const bool spreads = from.only_device && !goes_straight && devices > 1;
+  const placement source = spreads ? placement(devices).add_unreduced({devices, 1}) : from.where;
+  // An array that is whole on every device is so in any order.
+  const std::span<const int> target_order = to.where.is_replicated() ? from.device_order : to.device_order;
+  const std::span<const int> source_order = from.where.is_replicated() ? target_order : from.device_order;
+  detail::reshard_problem problem{sizes,   element_bytes, source,       to.where,
+                                  options, source_order,  target_order, spreads ? from.only_device : std::nullopt};
+  TESSERA_TRY(problem.measure());
+  if (!goes_straight || from.only_device == to.only_device || problem.source_bytes == 0) return detail::solve(problem);
+  reshard_plan plan;
+  detail::plan_builder(plan, problem).send_buffer({*from.only_device, *to.only_device});
+  return plan;
 }
 
 }  // namespace tessera

@@ -59,6 +59,15 @@ class device_pairs {
     return device_pairs(std::move(contents));
   }
 
+  /// The same, but each device sends to where the member `turn` places further round its group along `ring` would.
+  /// Requires: turn >= 0.
+  [[nodiscard]] static constexpr device_pairs between(axis_span from, axis_span to, axis_span ring, int turn) {
+    body contents = *between(from, to).body_;
+    for (const digit axis : ring) append_axis(contents.ring, axis);
+    contents.turn = turn % index_count(ring);
+    return device_pairs(std::move(contents));
+  }
+
   [[nodiscard]] constexpr int size() const noexcept { return body_ ? body_->size : 0; }
   [[nodiscard]] constexpr bool empty() const noexcept { return size() == 0; }
 
@@ -66,7 +75,13 @@ class device_pairs {
   [[nodiscard]] constexpr device_pair operator[](int index) const noexcept {
     TESSERA_EXPECTS(0 <= index && index < size());
     if (!body_->list.empty()) return body_->list[index];
-    return {index, device_with_index(body_->to, index_along(body_->from, index))};
+    int sender = index;
+    if (body_->turn != 0) {
+      const int member = index_along(body_->ring, index);
+      const auto next = static_cast<int>((std::int64_t{member} + body_->turn) % index_count(body_->ring));
+      sender += device_with_index(body_->ring, next) - device_with_index(body_->ring, member);
+    }
+    return {index, device_with_index(body_->to, index_along(body_->from, sender))};
   }
 
   /// Law: equal pairs hash alike, however they were made.
@@ -83,7 +98,7 @@ class device_pairs {
   [[nodiscard]] friend constexpr bool operator==(const device_pairs& a, const device_pairs& b) noexcept {
     if (a.size() != b.size()) return false;
     if (a.body_.is_same_object(b.body_) || a.empty()) return true;
-    if (!a.body_->from.empty() && a.body_->from == b.body_->from && a.body_->to == b.body_->to) return true;
+    if (!a.body_->from.empty() && *a.body_ == *b.body_) return true;
     for (int index = 0; index < a.size(); ++index) {
       if (a[index] != b[index]) return false;
     }
@@ -105,6 +120,10 @@ class device_pairs {
     std::vector<device_pair> list;  // Either this, or the digits.
     detail::digit_list from;
     detail::digit_list to;
+    detail::digit_list ring;
+    int turn = 0;
+
+    friend constexpr bool operator==(const body&, const body&) = default;
   };
 
   constexpr explicit device_pairs(body&& contents) : body_(std::move(contents)) {}

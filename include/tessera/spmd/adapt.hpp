@@ -27,19 +27,19 @@ struct graph_reader {
   using traits = ir_traits<Ir>;
 
   imported_graph graph;
-  std::vector<op_of<Ir>> ops;
-  std::vector<std::pair<value_of<Ir>, hlo::instruction_id>> values;  // The parameters first.
+  std::vector<ir_op_t<Ir>> ops;
+  std::vector<std::pair<ir_value_t<Ir>, hlo::instruction_id>> values;  // The parameters first.
 
   result<void> read(const Ir& ir) {
-    for (const value_of<Ir> parameter : traits::parameters(ir))
+    for (const ir_value_t<Ir> parameter : traits::parameters(ir))
       bind(parameter, graph.add_parameter(typed(ir, parameter)));
-    for (const op_of<Ir> op : traits::ops(ir)) {
+    for (const ir_op_t<Ir> op : traits::ops(ir)) {
       TESSERA_TRY_ASSIGN(const auto operands, instructions_of(traits::operands(ir, op)));
       std::vector<imported_graph::typed_value> results;
-      for (const value_of<Ir> value : traits::results(ir, op)) results.push_back(typed(ir, value));
+      for (const ir_value_t<Ir> value : traits::results(ir, op)) results.push_back(typed(ir, value));
       const std::vector<hlo::instruction_id> made = graph.add_op(traits::describe(ir, op), operands, results);
       auto next = made.begin();
-      for (const value_of<Ir> value : traits::results(ir, op)) bind(value, *next++);
+      for (const ir_value_t<Ir> value : traits::results(ir, op)) bind(value, *next++);
       ops.push_back(op);
     }
     TESSERA_TRY_ASSIGN(const auto outputs, instructions_of(traits::outputs(ir)));
@@ -48,11 +48,11 @@ struct graph_reader {
   }
 
  private:
-  static imported_graph::typed_value typed(const Ir& ir, value_of<Ir> value) {
+  static imported_graph::typed_value typed(const Ir& ir, ir_value_t<Ir> value) {
     return {traits::shape_of(ir, value), traits::annotation(ir, value)};
   }
 
-  void bind(value_of<Ir> value, hlo::instruction_id id) {
+  void bind(ir_value_t<Ir> value, hlo::instruction_id id) {
     values.emplace_back(value, id);
     by_key_.emplace(traits::key(value), id);
   }
@@ -60,7 +60,7 @@ struct graph_reader {
   template <class Values>
   result<std::vector<hlo::instruction_id>> instructions_of(Values&& used) const {
     std::vector<hlo::instruction_id> found;
-    for (const value_of<Ir> value : used) {
+    for (const ir_value_t<Ir> value : used) {
       const auto known = by_key_.find(traits::key(value));
       if (known == by_key_.end()) {
         return invalid_input("a value is used before it is defined, after ", ops.size(), " ops")
@@ -76,15 +76,15 @@ struct graph_reader {
 
 /// Appends the per-device program to `ir`, and returns the values of its outputs.
 template <writable_ir Ir>
-std::vector<value_of<Ir>> write_back(Ir& ir, const graph_reader<Ir>& reader, const hlo::module& program) {
+std::vector<ir_value_t<Ir>> write_back(Ir& ir, const graph_reader<Ir>& reader, const hlo::module& program) {
   using traits = ir_traits<Ir>;
-  std::vector<std::vector<value_of<Ir>>> written(program.instruction_count());
+  std::vector<std::vector<ir_value_t<Ir>>> written(program.instruction_count());
   for (const hlo::instruction_id id : program.instructions(program.entry())) {
-    std::vector<value_of<Ir>> operands;
+    std::vector<ir_value_t<Ir>> operands;
     for (const hlo::instruction_id operand : program.operands(id)) {
       operands.insert(operands.end(), written[hlo::index_of(operand)].begin(), written[hlo::index_of(operand)].end());
     }
-    std::vector<value_of<Ir>>& results = written[hlo::index_of(id)];
+    std::vector<ir_value_t<Ir>>& results = written[hlo::index_of(id)];
     const shape& type = program.shape_of(id);
     if (const auto* parameter = program.op_of(id).get_if<parameter_op>()) {
       results = {reader.values[static_cast<std::size_t>(parameter->number)].first};
@@ -95,12 +95,12 @@ std::vector<value_of<Ir>> write_back(Ir& ir, const graph_reader<Ir>& reader, con
     } else if (program.opcode_of(id) == opcode::tuple) {
       results = operands;
     } else {
-      const site_of<Ir> site{.operands = operands,
-                             .results = type.is_tuple() ? std::span(type.elements) : std::span(&type, 1)};
+      const ir_site_t<Ir> site{.operands = operands,
+                               .results = type.is_tuple() ? std::span(type.elements) : std::span(&type, 1)};
       const std::optional<std::size_t> foreign = imported_graph::foreign_number(program, id);
-      const op_of<Ir> made =
+      const ir_op_t<Ir> made =
           foreign ? traits::clone(ir, reader.ops[*foreign], site) : traits::make(ir, describe(program, id), site);
-      for (const value_of<Ir> value : traits::results(ir, made)) results.push_back(value);
+      for (const ir_value_t<Ir> value : traits::results(ir, made)) results.push_back(value);
     }
   }
   return written[hlo::index_of(program.root(program.entry()))];
@@ -142,12 +142,12 @@ result<void> partition_in_place(Ir& ir, const spmd_options& options = {}) {
   collectives.all_to_all = collectives.all_to_all && traits::can_make(opcode::all_to_all);
   collectives.collective_permute = collectives.collective_permute && traits::can_make(opcode::collective_permute);
   collectives.reduce_scatter = collectives.reduce_scatter && traits::can_make(opcode::reduce_scatter);
-  TESSERA_TRY_ASSIGN(const partitioned split, partition(reader.graph.program(), limited));
+  TESSERA_TRY_ASSIGN(const partition_result split, partition(reader.graph.program(), limited));
   TESSERA_TRY(detail::check_can_make(split.program, [](opcode code) -> bool { return traits::can_make(code); }));
 
-  std::vector<value_of<Ir>> old_outputs;
-  for (const value_of<Ir> value : traits::outputs(ir)) old_outputs.push_back(value);
-  const std::vector<value_of<Ir>> new_outputs = detail::write_back(ir, reader, split.program);
+  std::vector<ir_value_t<Ir>> old_outputs;
+  for (const ir_value_t<Ir> value : traits::outputs(ir)) old_outputs.push_back(value);
+  const std::vector<ir_value_t<Ir>> new_outputs = detail::write_back(ir, reader, split.program);
   const auto shardings = split.program.sharding_of(split.program.root(split.program.entry()))->elements();
   for (std::size_t index = 0; index < old_outputs.size(); ++index) {
     if (traits::key(old_outputs[index]) != traits::key(new_outputs[index])) {

@@ -4,13 +4,15 @@
 //
 //   id % 2 * 128 + id / 4 * 32
 //
-// There is no table, so the program does not grow with the number of devices.
+// There is no table, so the program does not grow with the number of devices, unless they are in a shuffled order.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include <tessera/ir/constant.hpp>
 #include <tessera/ir/writer.hpp>
@@ -23,41 +25,70 @@ namespace tessera {
   return largest <= std::numeric_limits<std::int32_t>::max() ? element_type::s32 : element_type::s64;
 }
 
-/// The scalar index_along(axes, partition-id) * scale. Use this form where several indices must have one type, as
-/// the starts of a dynamic-slice must.
-/// Requires: scale >= 0, and `type` is an integer type that holds every result and every device id.
+/// Writes arithmetic on scalars of one integer type, as the starts of a dynamic-slice must be.
 template <op_writer Writer>
-typename Writer::value emit_index_along(Writer& writer, axis_span axes, int device_count, std::int64_t scale,
-                                        element_type type) {
+class index_writer {
+ public:
   using value = typename Writer::value;
-  const shape scalar = array_shape(type);
-  const auto constant = [&](std::int64_t number) {
-    return writer.make(integer_constant(type, std::array{number}), {}, scalar);
-  };
-  const auto apply = [&](opcode code, value a, value b) { return writer.make(code, std::array{a, b}, scalar); };
 
-  int weight = index_count(axes);
-  if (weight == 1 || scale == 0) return constant(0);
-  value id = writer.make(opcode::partition_id, {}, array_shape(element_type::u32));
-  if (type != element_type::u32) id = writer.make(opcode::convert, std::array{id}, scalar);
+  /// Requires: `type` holds every result and every device id.
+  index_writer(Writer& writer, int device_count, element_type type = element_type::s32)
+      : writer_(writer), device_count_(device_count), scalar_(array_shape(type)) {}
 
-  std::optional<value> sum;
-  for (const digit axis : axes) {
-    if (axis.size == 1) continue;
-    weight /= axis.size;
-    value term = id;
-    if (axis.stride != 1) term = apply(opcode::divide, term, constant(axis.stride));
-    if (axis.span() != device_count) term = apply(opcode::remainder, term, constant(axis.size));
-    if (weight * scale != 1) term = apply(opcode::multiply, term, constant(weight * scale));
-    sum = sum ? apply(opcode::add, *sum, term) : term;
+  [[nodiscard]] element_type type() const noexcept { return scalar_.type; }
+
+  value constant(std::int64_t number) {
+    return writer_.make(integer_constant(type(), std::array{number}), {}, scalar_);
   }
-  return *sum;
-}
+  value apply(opcode code, value a, value b) { return writer_.make(code, std::array{a, b}, scalar_); }
+  value apply_constant(opcode code, value a, std::int64_t b) { return apply(code, a, constant(b)); }
 
-/// The same as an s32, or as an s64 if some device needs that.
-template <op_writer Writer>
-typename Writer::value emit_index_along(Writer& writer, axis_span axes, int device_count, std::int64_t scale = 1) {
-  return emit_index_along(writer, axes, device_count, scale, index_type_for((index_count(axes) - 1) * scale));
-}
+  value lookup(std::span<const std::int64_t> table, value index) {
+    bool is_uniform = true;
+    for (const std::int64_t entry : table) is_uniform = is_uniform && entry == table[0];
+    if (is_uniform) return constant(table[0]);
+    const value all = writer_.make(integer_constant(type(), table), {}, array_shape(type(), {std::ssize(table)}));
+    const value one = writer_.make(dynamic_slice_op{{1}}, std::array{all, index}, array_shape(type(), {1}));
+    return writer_.make(opcode::reshape, std::array{one}, scalar_);
+  }
+
+  /// This device's id, or its place in `order` (sharding/device_order.hpp).
+  value place(std::span<const int> order = {}) {
+    value id = writer_.make(opcode::partition_id, {}, array_shape(element_type::u32));
+    if (type() != element_type::u32) id = writer_.make(opcode::convert, std::array{id}, scalar_);
+    if (order.empty()) return id;
+    std::vector<std::int64_t> places(order.size());
+    for (std::size_t at = 0; at < order.size(); ++at)
+      places[static_cast<std::size_t>(order[at])] = static_cast<std::int64_t>(at);
+    return lookup(places, id);
+  }
+
+  /// index_along(axes, number) * scale.
+  /// Requires: 0 <= number < the device count, and scale >= 0.
+  value index_of(axis_span axes, value number, std::int64_t scale = 1) {
+    int weight = index_count(axes);
+    std::optional<value> sum;
+    for (const digit axis : axes) {
+      if (axis.size == 1 || scale == 0) continue;
+      weight /= axis.size;
+      value term = number;
+      if (axis.stride != 1) term = apply_constant(opcode::divide, term, axis.stride);
+      if (axis.span() != device_count_) term = apply_constant(opcode::remainder, term, axis.size);
+      if (weight * scale != 1) term = apply_constant(opcode::multiply, term, weight * scale);
+      sum = sum ? apply(opcode::add, *sum, term) : term;
+    }
+    return sum ? *sum : constant(0);
+  }
+
+  /// That of this device.
+  value own_index(axis_span axes, std::int64_t scale = 1, std::span<const int> order = {}) {
+    return index_count(axes) == 1 || scale == 0 ? constant(0) : index_of(axes, place(order), scale);
+  }
+
+ private:
+  Writer& writer_;
+  int device_count_;
+  shape scalar_;
+};
 
 }  // namespace tessera

@@ -1,6 +1,6 @@
 // From an annotated module to the program that each device runs.
 //
-//   const result<partitioned> split = partition(program, {.devices = 8});
+//   const result<partition_result> split = partition(program, {.devices = 8});
 //   std::cout << hlo::print(split->program);
 //
 // For another IR, see adapt.hpp.
@@ -17,7 +17,7 @@ struct partition_statistics {
   double partition_seconds = 0;
 };
 
-struct partitioned {
+struct partition_result {
   /// Its parameters and root have the shapes of tiles, and carry the shardings of the whole arrays. Instructions
   /// that stem from the source keep their names, metadata and places.
   hlo::module program;
@@ -26,6 +26,6 @@ struct partitioned {
 
 /// Propagates the module's shardings and partitions it. A parameter without an annotation is replicated; a result
 /// without one gets the sharding that costs least.
-[[nodiscard]] result<partitioned> partition(const hlo::module& program, const spmd_options& options = {});
+[[nodiscard]] result<partition_result> partition(const hlo::module& program, const spmd_options& options = {});
 
 }  // namespace tessera

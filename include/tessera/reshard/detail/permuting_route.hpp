@@ -13,9 +13,9 @@
 #include <optional>
 
 #include <tessera/reshard/detail/axis_sets.hpp>
-#include <tessera/reshard/detail/direct_route.hpp>
 #include <tessera/reshard/detail/parking.hpp>
 #include <tessera/reshard/detail/plan_builder.hpp>
+#include <tessera/reshard/detail/traveller.hpp>
 #include <tessera/sharding/placement.hpp>
 
 namespace tessera::detail {
@@ -58,19 +58,39 @@ class permuting_route {
     return product(ways) > 1;
   }
 
-  constexpr void add_steps(plan_builder& builder) const {
+  constexpr void add_steps(traveller& tiles) const {
+    between_ends(tiles, [&](const placement& first, const placement& last) { exchange(tiles, first, last); });
+  }
+
+  /// Whether no tile overlaps so many others that add_overlap_steps would take more than about `rounds`.
+  [[nodiscard]] constexpr bool has_few_overlaps(int rounds) const noexcept {
+    for (int dim = 0; dim < rank() && rounds > 0; ++dim) {
+      rounds /= first_[dim] > last_[dim] ? ceil_div(first_[dim], last_[dim]) : ceil_div(last_[dim], first_[dim]);
+    }
+    return rounds > 0 && first_ != last_;
+  }
+
+  /// The same ends, but with no all-to-all between them: tiles send their overlaps directly.
+  constexpr void add_overlap_steps(traveller& tiles) const {
+    between_ends(tiles, [&](const placement& first, const placement& last) { tiles.hand_tiles_over(first, last); });
+  }
+
+ private:
+  template <class Middle>
+  constexpr void between_ends(traveller& tiles, Middle middle) const {
     if (problem_.to_reduce.empty() && first_ == counts_of(problem_.from) && last_ == counts_of(problem_.to)) {
-      exchange(builder, problem_.from, problem_.to);
+      middle(problem_.from, problem_.to);
+      tiles.align_for_target(problem_.to);
       return;
     }
     const placement first = *recounted(problem_.from, first_, problem_.to_reduce);
     const placement last = *recounted(problem_.to, last_);
-    direct(problem_.from, first, problem_.to_reduce).add_steps(builder);
-    exchange(builder, first, last);
-    direct(last, problem_.to).add_steps(builder);
+    tiles.follow(direct(problem_.from, first, problem_.to_reduce), problem_.from, first);
+    middle(first, last);
+    tiles.align_for_target(last);
+    tiles.follow(direct(last, problem_.to), last, problem_.to);
   }
 
- private:
   /// The factors of `count` that `other` lacks.
   [[nodiscard]] static constexpr int excess(int count, int other) noexcept { return count / gcd(count, other); }
 
@@ -146,67 +166,36 @@ class permuting_route {
 
   /// Joins two placements with equally many tiles. Each hop puts a prime factor in its final dimension, so this
   /// recurses at most twice for each prime factor of the device count.
-  constexpr void exchange(plan_builder& builder, const placement& from, const placement& to) const {
+  constexpr void exchange(traveller& tiles, const placement& from, const placement& to) const {
     const tile_counts source = counts_of(from);
     const tile_counts target = counts_of(to);
     if (source == target) {
-      permute(builder, from, to);
+      tiles.hand_tiles_over(from, to);
       return;
     }
     bool prefixes = true;
     for (int dim = 0; prefixes && dim < rank(); ++dim) prefixes = either_is_prefix(from.axes(dim), to.axes(dim));
     if (prefixes) {
       if (const direct_route whole = direct(from, to); !whole.is_blocked()) {
-        whole.add_steps(builder);
+        tiles.follow(whole, from, to);
+        tiles.hand_tiles_over(to, to);
         return;
       }
     }
     const tile_counts next = hop(source, target);
     if (const std::optional<placement> ahead = recounted(from, next)) {
-      direct(from, *ahead).add_steps(builder);
-      exchange(builder, *ahead, to);
+      tiles.follow(direct(from, *ahead), from, *ahead);
+      exchange(tiles, *ahead, to);
     } else if (const std::optional<placement> behind = recounted(to, hop(target, source))) {
-      exchange(builder, from, *behind);
-      direct(*behind, to).add_steps(builder);
+      exchange(tiles, from, *behind);
+      tiles.follow(direct(*behind, to), *behind, to);
     } else {
       tile_counts kept = source;
       for (int dim = 0; dim < rank(); ++dim) kept[dim] = gcd(source[dim], next[dim]);
       const placement reordered = *recounted(*recounted(frame_, kept), source);
-      permute(builder, from, reordered);
-      exchange(builder, reordered, to);
+      tiles.hand_tiles_over(from, reordered);
+      exchange(tiles, reordered, to);
     }
-  }
-
-  /// Requires: the same tile counts.
-  static constexpr void permute(plan_builder& builder, const placement& from, const placement& to) {
-    if (from == to) return;
-    short_axis_list senders;
-    short_axis_list receivers;
-    for (const digit axis : from.used_axes()) append_axis(senders, axis);
-    for (const digit axis : to.used_axes()) append_axis(receivers, axis);
-    if (index_count(senders) != from.device_count()) append_replicas(senders, from, receivers, to);
-    builder.add({.kind = reshard_step_kind::collective_permute, .axes = senders, .target_axes = receivers});
-  }
-
-  /// Digits that replicate on both sides take the same place in both lists, so that no data crosses them.
-  static constexpr void append_replicas(short_axis_list& senders, const placement& from, short_axis_list& receivers,
-                                        const placement& to) {
-    const axis_list source_replicas = from.replicated_axes();
-    const axis_list target_replicas = to.replicated_axes();
-    axis_list source_only = source_replicas;
-    axis_list target_only = target_replicas;
-    for (const digit a : source_replicas) {
-      for (const digit b : target_replicas) {
-        if (!overlap(a, b) || !on_one_mesh(a, b)) continue;
-        const digit shared = shared_part(a, b);
-        append_axis(senders, shared);
-        append_axis(receivers, shared);
-        remove_axis(source_only, shared);
-        remove_axis(target_only, shared);
-      }
-    }
-    for (const digit axis : source_only) append_axis(senders, axis);
-    for (const digit axis : target_only) append_axis(receivers, axis);
   }
 
   const reshard_problem& problem_;

@@ -2,10 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
+#include <vector>
 
-#include <tessera/reshard/detail/axis_sets.hpp>
+#include <tessera/reshard/detail/hand_over.hpp>
 #include <tessera/reshard/detail/problem.hpp>
-#include <tessera/reshard/options.hpp>
 #include <tessera/reshard/plan.hpp>
 
 namespace tessera::detail {
@@ -14,8 +15,9 @@ class plan_builder {
  public:
   /// Starts `plan` afresh.
   constexpr plan_builder(reshard_plan& plan, const reshard_problem& problem)
-      : plan_(plan), options_(problem.options), buffer_bytes_(problem.source_bytes) {
+      : plan_(plan), problem_(problem), buffer_bytes_(problem.source_bytes) {
     plan.device_count_ = problem.from.device_count();
+    plan.collective_count_ = 0;
     plan.bytes_received_ = 0;
     plan.peak_bytes_ = problem.source_bytes;
     plan.cost_ = 0;
@@ -24,87 +26,191 @@ class plan_builder {
     plan.records_.clear();
     plan.axes_.clear();
     plan.pieces_.clear();
+    plan.tables_.clear();
+    if (problem.source_holder && problem.source_bytes > 0) clear_all_but(*problem.source_holder);
   }
 
-  /// The step's bytes are worked out here.
+  /// Whether devices still go by the source's order, and the target has another.
+  [[nodiscard]] constexpr bool owes_hand_over() const noexcept { return problem_.orders_differ && !handed_over_; }
+
+  /// A slice or a collective within groups. Its bytes are worked out here.
   constexpr void add(reshard_step step) {
-    const std::int64_t before = buffer_bytes_;
-    count_bytes(step);
-    step.peak_bytes = before > buffer_bytes_ ? before : buffer_bytes_;
-    plan_.records_.push_back({.kind = step.kind,
-                              .first_axis = static_cast<std::int16_t>(plan_.axes_.size()),
-                              .first_piece = static_cast<std::int16_t>(plan_.pieces_.size()),
-                              .axis_count = static_cast<std::uint8_t>(step.axes.size()),
-                              .target_axis_count = static_cast<std::uint8_t>(step.target_axes.size()),
-                              .split_count = static_cast<std::uint8_t>(step.split.size()),
-                              .joined_count = static_cast<std::uint8_t>(step.joined.size()),
-                              .bytes_received = step.bytes_received,
-                              .peak_bytes = step.peak_bytes});
-    plan_.axes_.append(step.axes);
-    plan_.axes_.append(step.target_axes);
-    plan_.pieces_.append(step.split);
-    plan_.pieces_.append(step.joined);
-    plan_.bytes_received_ += step.bytes_received;
-    if (step.peak_bytes > plan_.peak_bytes_) plan_.peak_bytes_ = step.peak_bytes;
-    if (step.kind != reshard_step_kind::slice) {
-      plan_.cost_ += options_.price_per_step + (price_per_byte(step) * static_cast<double>(step.bytes_received));
-    }
-  }
-
- private:
-  constexpr void count_bytes(reshard_step& step) noexcept {
     const int members = index_count(step.axes);
     const std::int64_t bytes = buffer_bytes_;
+    std::int64_t after = bytes;
+    step.collectives = step.kind == reshard_step_kind::slice ? 0 : 1;
     switch (step.kind) {
-      case reshard_step_kind::slice: buffer_bytes_ /= members; break;
+      case reshard_step_kind::slice: after = bytes / members; break;
       case reshard_step_kind::reduce_scatter:
-        buffer_bytes_ /= members;
-        step.bytes_received = bytes - buffer_bytes_;
+        after = bytes / members;
+        step.bytes_received = bytes - after;
         break;
       case reshard_step_kind::all_reduce: step.bytes_received = (2 * bytes) - (2 * bytes / members); break;
       case reshard_step_kind::all_to_all: step.bytes_received = bytes - (bytes / members); break;
-      case reshard_step_kind::collective_permute: step.bytes_received = bytes; break;
-      case reshard_step_kind::all_gather:
-        buffer_bytes_ *= members;
-        step.bytes_received = buffer_bytes_ - bytes;
+      default:
+        after = bytes * members;
+        step.bytes_received = after - bytes;
         break;
     }
+    append(step, after);
   }
 
-  [[nodiscard]] constexpr double price_per_byte(const reshard_step& step) const noexcept {
-    double price = options_.price_per_byte;
-    for (const auto& [axis, price_along_axis] : options_.axis_prices) {
+  /// Every device sends its buffer to its successor. That merges with an all-to-all just before it, if it pays.
+  constexpr void permute(const hand_over& successors) {
+    reshard_step step{.kind = reshard_step_kind::collective_permute,
+                      .senders = successors.senders,
+                      .receivers = successors.receivers,
+                      .collectives = 1,
+                      .bytes_received = buffer_bytes_};
+    if (!merge_with_all_to_all(step)) append(step, buffer_bytes_);
+  }
+
+  constexpr void send_buffer(lone_transfer only) {
+    append({.kind = reshard_step_kind::collective_permute,
+            .only = only,
+            .collectives = 1,
+            .bytes_received = buffer_bytes_},
+           buffer_bytes_);
+  }
+
+  constexpr void resize(const extents& sizes) {
+    append({.kind = reshard_step_kind::resize}, product(sizes) * problem_.element_bytes, {.sizes = sizes});
+  }
+
+  constexpr void send_overlaps(const hand_over& successors, std::vector<dim_overlaps> overlaps, const extents& sizes) {
+    // The sum over all rounds of a product of lengths is the product of each dimension's sum.
+    std::int64_t bytes = problem_.element_bytes;
+    std::int64_t kept_bytes = successors.senders == successors.receivers && !owes_hand_over() ? bytes : 0;
+    std::int64_t rounds = 1;
+    std::int64_t kept_rounds = kept_bytes == 0 ? 0 : 1;
+    for (int dim = 0; dim < sizes.size(); ++dim) {
+      const dim_overlaps& along = overlaps[static_cast<std::size_t>(dim)];
+      turn_totals all{along.turns.empty() ? 1 : 0, along.turns.empty() ? sizes[dim] : 0};
+      turn_totals diagonal = all;
+      for (const overlap_turn& turn : along.turns) {
+        all = {all.count + 1, all.length + turn.length};
+        if (turn.is_diagonal && along.source_tiles == along.target_tiles)
+          diagonal = {diagonal.count + 1, diagonal.length + turn.length};
+      }
+      bytes = checked_multiply(bytes, all.length).value_or(max_reshard_bytes);
+      rounds = rounds * all.count < most_rounds ? rounds * all.count : most_rounds;
+      kept_bytes *= diagonal.length;
+      kept_rounds *= diagonal.count;
+    }
+    append({.kind = reshard_step_kind::send_overlaps,
+            .senders = successors.senders,
+            .receivers = successors.receivers,
+            .collectives = static_cast<int>(rounds - kept_rounds),
+            .bytes_received = bytes - kept_bytes},
+           product(sizes) * problem_.element_bytes, {sizes, std::move(overlaps)});
+  }
+
+  /// Where every device holds the same, the order in which they are counted changes for nothing.
+  constexpr void adopt_target_order() noexcept { handed_over_ = true; }
+
+  constexpr void finish() {
+    plan_.source_order_.assign(problem_.source_order.begin(), problem_.source_order.end());
+    plan_.target_order_.assign(problem_.target_order.begin(), problem_.target_order.end());
+  }
+
+ private:
+  static constexpr std::int64_t most_rounds = 1 << 20;
+
+  struct turn_totals {
+    std::int64_t count;
+    std::int64_t length;
+  };
+
+  constexpr void clear_all_but(int holder) {
+    append({.kind = reshard_step_kind::clear, .only = lone_transfer{holder, holder}}, buffer_bytes_);
+  }
+
+  constexpr bool merge_with_all_to_all(reshard_step permute) {
+    if (plan_.records_.empty() || plan_.records_.back().kind != reshard_step_kind::all_to_all) return false;
+    const reshard_step exchange = plan_.step(plan_.records_.size() - 1);
+    reshard_step merged = permute;
+    merged.kind = reshard_step_kind::send_pieces;
+    merged.axes = exchange.axes;
+    merged.collectives = index_count(exchange.axes);
+    const int gathers = problem_.target_bytes > buffer_bytes_ ? 1 : 0;
+    const double saving = cost_of(exchange) + cost_of(permute) - cost_of(merged);
+    if (saving <= 0 || plan_.collective_count_ - 1 + gathers > problem_.options.max_collectives - merged.collectives)
+      return false;
+
+    plan_.cost_ += cost_of(permute) - saving;
+    plan_.collective_count_ += merged.collectives - 1;
+    plan_.bytes_received_ += merged.bytes_received - exchange.bytes_received;
+    reshard_plan::record& last = plan_.records_.back();
+    last.kind = merged.kind;
+    last.collectives = merged.collectives;
+    last.bytes_received = merged.bytes_received;
+    last.sender_count = static_cast<std::uint8_t>(merged.senders.size());
+    last.receiver_count = static_cast<std::uint8_t>(merged.receivers.size());
+    plan_.axes_.append(merged.senders);
+    plan_.axes_.append(merged.receivers);
+    handed_over_ = true;
+    return true;
+  }
+
+  constexpr void append(const reshard_step& step, std::int64_t bytes_after, reshard_plan::step_tables tables) {
+    append(step, bytes_after);
+    plan_.tables_.push_back(std::move(tables));
+    plan_.records_.back().table_count = static_cast<std::uint8_t>(plan_.tables_.size());
+  }
+
+  constexpr void append(const reshard_step& step, std::int64_t bytes_after) {
+    const std::int64_t peak = bytes_after > buffer_bytes_ ? bytes_after : buffer_bytes_;
+    plan_.records_.push_back({.kind = step.kind,
+                              .in_target_order = handed_over_,
+                              .first_axis = static_cast<std::int16_t>(plan_.axes_.size()),
+                              .first_piece = static_cast<std::int16_t>(plan_.pieces_.size()),
+                              .axis_count = static_cast<std::uint8_t>(step.axes.size()),
+                              .sender_count = static_cast<std::uint8_t>(step.senders.size()),
+                              .receiver_count = static_cast<std::uint8_t>(step.receivers.size()),
+                              .split_count = static_cast<std::uint8_t>(step.split.size()),
+                              .joined_count = static_cast<std::uint8_t>(step.joined.size()),
+                              .has_only = step.only.has_value(),
+                              .collectives = step.collectives,
+                              .bytes_received = step.bytes_received,
+                              .peak_bytes = peak});
+    if (step.only) plan_.only_ = *step.only;
+    plan_.axes_.append(step.axes);
+    plan_.axes_.append(step.senders);
+    plan_.axes_.append(step.receivers);
+    plan_.pieces_.append(step.split);
+    plan_.pieces_.append(step.joined);
+    plan_.collective_count_ += step.collectives;
+    plan_.bytes_received_ += step.bytes_received;
+    plan_.cost_ += cost_of(step);
+    if (peak > plan_.peak_bytes_) plan_.peak_bytes_ = peak;
+    buffer_bytes_ = bytes_after;
+    handed_over_ = handed_over_ || !step.receivers.empty();
+  }
+
+  [[nodiscard]] constexpr double cost_of(const reshard_step& step) const noexcept {
+    const reshard_options& options = problem_.options;
+    double price = options.price_per_byte;
+    for (const auto& [axis, price_along_axis] : options.axis_prices) {
       if (price_along_axis > price && crosses(step, axis)) price = price_along_axis;
     }
-    return price;
+    return (options.price_per_step * step.collectives) + (price * static_cast<double>(step.bytes_received));
   }
 
   /// Whether data may pass between devices that differ along `axis`.
-  [[nodiscard]] static constexpr bool crosses(const reshard_step& step, digit axis) noexcept {
-    int weight = index_count(step.axes);
+  [[nodiscard]] constexpr bool crosses(const reshard_step& step, digit axis) const noexcept {
+    if (step.only) return axis.of(step.only->source) != axis.of(step.only->target);
+    const bool is_listed = !problem_.source_order.empty() || !problem_.target_order.empty();
+    if (is_listed || step.kind == reshard_step_kind::send_overlaps) return true;
     for (const digit own : step.axes) {
-      weight /= own.size;
-      if (!on_one_mesh(own, axis)) return true;
-      if (!overlap(own, axis)) continue;
-      const digit part = shared_part(own, axis);
-      if (!has_at_weight(step.target_axes, part, weight * (part.stride / own.stride))) return true;
+      if (overlap(own, axis) || !on_one_mesh(own, axis)) return true;
     }
-    return false;
-  }
-
-  /// Whether `part` is the digit of the index along `axes` that counts in units of `wanted`.
-  [[nodiscard]] static constexpr bool has_at_weight(axis_span axes, digit part, int wanted) noexcept {
-    int weight = index_count(axes);
-    for (const digit axis : axes) {
-      weight /= axis.size;
-      if (covers(axis, part)) return on_one_mesh(axis, part) && weight * (part.stride / axis.stride) == wanted;
-    }
-    return false;
+    return changes_along(step.senders, step.receivers, axis);
   }
 
   reshard_plan& plan_;
-  const reshard_options& options_;
+  const reshard_problem& problem_;
   std::int64_t buffer_bytes_;
+  bool handed_over_ = false;
 };
 
 }  // namespace tessera::detail

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/reshard/options.hpp>
@@ -14,22 +17,43 @@ namespace tessera::detail {
 /// Leaves room to add up the bytes of the longest plan in 64 bits.
 inline constexpr std::int64_t max_reshard_bytes = std::int64_t{1} << 55;
 
+/// Tables of devices and of overlaps take memory by the device count.
+inline constexpr int max_listed_devices = 1 << 24;
+
 struct reshard_problem {
+  const extents& sizes;
+  int element_bytes;
   const placement& from;
   const placement& to;
   const reshard_options& options;
+  std::span<const int> source_order;
+  std::span<const int> target_order;
+  std::optional<int> source_holder;  ///< If set, `from` is unreduced along all devices, and only this one counts.
+
+  bool orders_differ = false;
+  bool is_uneven = false;  ///< Whether some dimension is padded differently on the two sides.
   extents source_tile;
   extents target_tile;
   std::int64_t source_bytes = 0;
   std::int64_t target_bytes = 0;
   short_axis_list to_reduce;  ///< Unreduced in `from` and not in `to`.
 
-  /// Fills in all but the first three members.
-  constexpr result<void> measure(const extents& sizes, int element_bytes) {
+  /// Fills in the members from `orders_differ` on.
+  constexpr result<void> measure() {
+    TESSERA_TRY(check_orders());
     TESSERA_TRY(check_placements(sizes.size()));
     TESSERA_TRY(check_prices());
     TESSERA_TRY(find_axes_to_reduce());
-    return measure_tiles(sizes, element_bytes);
+    return measure_tiles();
+  }
+
+  [[nodiscard]] constexpr bool has_common_mesh() const noexcept {
+    for (const digit a : from.used_axes()) {
+      for (const digit b : to.used_axes()) {
+        if (!on_one_mesh(a, b)) return false;
+      }
+    }
+    return !orders_differ;
   }
 
   /// The digits that no step touches, manual or unreduced on both sides, as a placement that splits nothing.
@@ -41,6 +65,25 @@ struct reshard_problem {
   }
 
  private:
+  constexpr result<void> check_orders() {
+    if (source_order.empty() && target_order.empty()) return {};
+    const auto count = static_cast<std::size_t>(from.device_count());
+    for (const std::span<const int> order : {source_order, target_order}) {
+      std::vector<char> seen(count, 0);
+      bool lists_all = order.empty() || order.size() == count;
+      for (const int device : order) {
+        lists_all =
+            lists_all && static_cast<std::size_t>(device) < count && seen[static_cast<std::size_t>(device)]++ == 0;
+      }
+      if (!lists_all) return invalid_input("an order of devices must list each of 0 to ", count - 1, " once");
+    }
+    for (std::size_t place = 0; place < count; ++place) {
+      const int source = source_order.empty() ? static_cast<int>(place) : source_order[place];
+      orders_differ = orders_differ || source != (target_order.empty() ? static_cast<int>(place) : target_order[place]);
+    }
+    return {};
+  }
+
   constexpr result<void> check_placements(int rank) const {
     if (from.device_count() != to.device_count()) {
       return invalid_input("the source sharding names ", from.device_count(), " devices but the target ",
@@ -81,7 +124,7 @@ struct reshard_problem {
     return {};
   }
 
-  constexpr result<void> measure_tiles(const extents& sizes, int element_bytes) {
+  constexpr result<void> measure_tiles() {
     if (element_bytes < 1) return invalid_input("an element cannot have ", element_bytes, " bytes");
     source_tile = sizes;
     target_tile = sizes;
@@ -96,22 +139,24 @@ struct reshard_problem {
       if (source_count > 1) source_tile[dim] = ceil_div(sizes[dim], source_count);
       if (target_count > 1) target_tile[dim] = ceil_div(sizes[dim], target_count);
       if (empty) continue;
-      if (sizes[dim] > max_reshard_bytes) return too_large(sizes);
+      if (sizes[dim] > max_reshard_bytes) return too_large();
       // Padding that is the same on both sides travels as elements do.
-      const std::int64_t padded = source_tile[dim] * source_count;
-      if (padded != target_tile[dim] * target_count) {
-        return unsupported("resharding dimension ", dim, " of size ", sizes[dim], " from ", source_count, " to ",
-                           target_count, " uneven tiles");
-      }
+      const std::int64_t source_padded = source_tile[dim] * source_count;
+      const std::int64_t target_padded = target_tile[dim] * target_count;
+      const std::int64_t padded = source_padded > target_padded ? source_padded : target_padded;
+      is_uneven = is_uneven || source_padded != target_padded;
       array_bytes = checked_multiply(array_bytes, padded).value_or(max_reshard_bytes + 1);
-      if (array_bytes > max_reshard_bytes) return too_large(sizes);
+      if (array_bytes > max_reshard_bytes) return too_large();
+    }
+    if (is_uneven && from.device_count() > max_listed_devices) {
+      return unsupported("resharding uneven tiles on more than ", max_listed_devices, " devices");
     }
     source_bytes = product(source_tile) * element_bytes;
     target_bytes = product(target_tile) * element_bytes;
     return {};
   }
 
-  static constexpr error too_large(const extents& sizes) {
+  constexpr error too_large() const {
     return unsupported("resharding an array of [", joined(sizes), "], which has more than 2^55 bytes");
   }
 };

@@ -29,6 +29,10 @@ enum class marker_kind { constraint, barrier, group, full_to_shard, shard_to_ful
 
 [[nodiscard]] std::optional<marker_kind> marker_of(const hlo::module& program, hlo::instruction_id id) noexcept;
 
+inline error shuffled_and_partly_manual() {
+  return unsupported("a region that is manual along only some axes of a mesh whose devices are shuffled");
+}
+
 /// The meshes of a module in Shardy's spelling; nothing for one in GSPMD's.
 [[nodiscard]] result<std::optional<mesh_table>> shardy_meshes(const hlo::module& program);
 

@@ -79,7 +79,7 @@ class flattener {
   result<value_id> enter_manual(hlo::instruction_id id, value_id outside, type_id inside, placement_id manual);
   result<value_id> leave_manual(hlo::instruction_id id, value_id inside, type_id outside, const annotation& wanted,
                                 placement_id still_manual, placement_id leaving);
-  result<void> check_cuts(const placement& cuts, type_id outside, type_id inside) const;
+  result<placement_id> find_cuts(placement_id where, placement_id manual, type_id outside, type_id inside);
   result<void> check_outputs_are_global();
 
   // flatten_control_flow.ipp: loops and conditionals.

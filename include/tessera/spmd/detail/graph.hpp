@@ -13,6 +13,7 @@
 #include <tessera/hlo/module.hpp>
 #include <tessera/sharding/placement.hpp>
 #include <tessera/spmd/detail/factor_map.hpp>
+#include <tessera/spmd/detail/placement_table.hpp>
 #include <tessera/spmd/detail/tables.hpp>
 #include <tessera/support/result.hpp>
 
@@ -27,7 +28,6 @@ enum class value_id : std::uint32_t {};
 enum class type_id : std::uint32_t {};
 enum class rule_id : std::uint32_t {};
 enum class region_id : std::uint32_t { entry };
-enum class placement_id : std::uint32_t { replicated };
 
 /// A set of dimensions.
 class dim_set {
@@ -119,13 +119,14 @@ struct deferred_annotation {
 struct graph {
   const hlo::module& source;
   int device_count = 1;
+  int replica_count = 1;
 
   id_vector<node_id, node> nodes;
   id_vector<value_id, value> values;
   id_vector<region_id, region> regions;
   std::vector<value_id> tensor_pool;
   interner<shape, type_id> types;
-  interner<placement, placement_id> placements;
+  placement_table placements{device_count};
   std::deque<factor_map> rules;
   std::vector<deferred_annotation> deferred;
 
@@ -159,6 +160,7 @@ struct graph {
 
   /// As much of `where` as a value can have that is manual along the digits of `manual`.
   [[nodiscard]] placement_id inside(placement_id manual, placement_id where) {
+    where = placements.in_order(where, order_id::natural).value_or(placement_id::replicated);
     placement fitted = placements[manual];
     absorb(fitted, placements[where]);
     for (const digit axis : placements[where].unreduced_axes()) {
@@ -179,8 +181,8 @@ struct instruction_trace {
   small_vector<value_id, 2> leaves;
 };
 
-/// The annotation for a value of this shape whose arrays lie as `leaves` say.
-[[nodiscard]] sharding spell(const graph& flat, const shape& whole, std::span<const placement_id> leaves);
+/// The annotation for a value of this shape whose arrays lie as `places` say.
+[[nodiscard]] sharding spell(const graph& flat, const shape& whole, std::span<const placement_id> places);
 
 // The passes, in order.
 

@@ -3,19 +3,20 @@
 
 #include <cstdint>
 
-#include <tessera/sharding/axes.hpp>
+#include <tessera/spmd/detail/placement_table.hpp>
 #include <tessera/spmd/detail/program_writer.hpp>
 
 namespace tessera::detail {
 
 /// For each element of a tile of `sizes`, its index along `dim` in the whole array.
-hlo::instruction_id global_index(program_writer& writer, const extents& sizes, int dim, axis_span axes);
+hlo::instruction_id global_index(program_writer& writer, const extents& sizes, int dim, ordered_axes axes);
 
 /// The tile with the scalar `filler` in place of its padding along `dim`, which has `size` in the whole array.
 hlo::instruction_id mask_padding(program_writer& writer, hlo::instruction_id padded, int dim, std::int64_t size,
-                                 axis_span axes, hlo::instruction_id filler);
+                                 ordered_axes axes, hlo::instruction_id filler);
 
 /// `kept` on the first device along `axes` and the combiner's identity on the others: partial results of `kept`.
-hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id kept, axis_span axes, opcode combiner);
+hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id kept, ordered_axes axes,
+                                    opcode combiner);
 
 }  // namespace tessera::detail

@@ -42,7 +42,8 @@ namespace tessera::detail {
   return manual;
 }
 
-/// The leading digits of each dimension that lie in `manual`: how a region's boundary cuts an array.
+/// How a region's boundary cuts an array: the leading digits of each dimension that lie in `manual`, and the unreduced
+/// ones that do, along which the region sees the partial sums.
 [[nodiscard]] inline placement manual_cuts(const placement& outside, const placement& manual) noexcept {
   placement cuts(outside.device_count());
   for (int dim = 0; dim < outside.min_rank(); ++dim) {
@@ -50,6 +51,13 @@ namespace tessera::detail {
       const digit cut = independent_part(axis, manual.replicated_axes());
       cuts.split(dim, cut);
       if (cut != axis) break;
+    }
+  }
+  for (const digit axis : outside.unreduced_axes()) {
+    for (const digit inside : manual.manual_axes()) {
+      const int top = inside.span() < axis.span() ? inside.span() : axis.span();
+      const int bottom = inside.stride > axis.stride ? inside.stride : axis.stride;
+      if (top > bottom && lies_within({top / bottom, bottom}, axis)) cuts.add_unreduced({top / bottom, bottom});
     }
   }
   return cuts;

@@ -10,6 +10,8 @@
 
 #include <cstdint>
 
+#include <tessera/ir/attributes.hpp>
+#include <tessera/ir/element_type.hpp>
 #include <tessera/reshard/plan.hpp>
 #include <tessera/support/extents.hpp>
 
@@ -40,5 +42,19 @@ struct slice_layout {
 };
 
 [[nodiscard]] slice_layout layout_of_slice(const reshard_step& step, const extents& sizes);
+
+[[nodiscard]] replica_groups groups_in_order(const reshard_step& step, int device_count, int replica_count);
+
+/// Law: index_along(inverse_digits(axes), index_along(axes, device)) == device.
+/// Requires: `axes` covers all devices.
+[[nodiscard]] axis_list inverse_digits(axis_span axes);
+
+/// What combines with any value of a type to give that very value, the sign of a zero included.
+struct neutral_element {
+  opcode combiner;
+  constant_op element;
+};
+
+[[nodiscard]] neutral_element neutral_for(element_type type);
 
 }  // namespace tessera::detail

@@ -16,14 +16,11 @@ struct strategy {
   int parallelism = 1;  ///< How many devices do distinct work.
 };
 
-/// The part of a reshard that is the planner's. An array may be manual along more digits for one of its users without
-/// moving, and becomes a partial sum by being zero on all devices but one.
-struct planned_target {
-  placement where;
+/// A plan, and the digits along which the array is then to become a partial sum by being zero on all devices but one.
+struct planned_reshard {
+  result<reshard_plan> plan;
   axis_list newly_unreduced;
 };
-
-[[nodiscard]] planned_target plan_target(const placement& from, const placement& wanted, opcode combiner) noexcept;
 
 class strategist {
  public:
@@ -45,11 +42,15 @@ class strategist {
     return chosen.tensors.in(placement_pool_);
   }
 
+  [[nodiscard]] planned_reshard plan(type_id type, placement_id from, placement_id to, opcode combiner);
+
   /// Infinite where the planner has no plan.
   double reshard_cost(type_id type, placement_id from, placement_id to);
 
  private:
   pool_range enumerate(const node& at, std::span<const placement_id> tensors);
+  void add_assignments(const node& at, std::span<const placement_id> tensors, order_id order,
+                       small_vector<placement_id, 12>& assignments);
   strategy describe(const node& at, placement_id assignment);
 
   graph& graph_;

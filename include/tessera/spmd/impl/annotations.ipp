@@ -32,16 +32,6 @@ inline result<dim_set> unspecified_dims(const hlo::module& program, hlo::instruc
   return open;
 }
 
-/// XLA gives an empty tuple a sharding of its own, which belongs to no array.
-inline void drop_those_of_empty_tuples(const shape& whole, std::vector<sharding>& shardings, std::size_t& next) {
-  if (!whole.is_tuple()) {
-    ++next;
-  } else if (whole.elements.empty() && next < shardings.size()) {
-    shardings.erase(shardings.begin() + static_cast<std::ptrdiff_t>(next));
-  }
-  for (const shape& element : whole.elements) drop_those_of_empty_tuples(element, shardings, next);
-}
-
 /// Places inside an unescaped attribute mean nothing in the module's text.
 inline error in_attribute(error failure, std::string_view name) {
   return std::move(failure).at({}).with_prefix("in ", name, ", ");
@@ -92,8 +82,6 @@ result<annotation_reader::leaves> annotation_reader::read_annotated(hlo::instruc
     if (named == nullptr && !source.sharding_of(id)->is_tuple()) listed.push_back(*source.sharding_of(id));
     if (named == nullptr && source.sharding_of(id)->is_tuple()) {
       add_to_pool(listed, source.sharding_of(id)->elements());
-      std::size_t next = 0;
-      annotations::drop_those_of_empty_tuples(source.shape_of(id), listed, next);
     }
     fresh = convert(named != nullptr ? *named : listed, source.shape_of(id), open);
     return fresh ? *fresh : pool_range{};
@@ -130,17 +118,20 @@ result<pool_range> annotation_reader::convert(std::span<const sharding> sharding
 result<std::optional<annotation>> annotation_reader::convert_leaf(const sharding& given, const shape& leaf,
                                                                   dim_set open) {
   if (given.kind() == sharding_kind::unknown) return given.group() ? std::optional(annotation{given}) : std::nullopt;
+  if (!leaf.is_array()) return std::optional<annotation>();
   TESSERA_TRY(check_fits(given, leaf.rank(), graph_.device_count));
-  const std::optional<placement> where = to_placement(given, graph_.device_count);
-  if (!where) {
-    return unsupported("the sharding ", given, " cannot be partitioned by this build")
-        .with_note("tiled, replicated and partly replicated shardings over the axes of a mesh can");
+  if (given.plain_kind() == sharding_kind::tiled && graph_.device_count > max_listed_devices &&
+      !to_placement(given, graph_.device_count)) {
+    return unsupported("more than ", max_listed_devices, " devices that are in no mesh's order");
   }
+  const placement_id where = graph_.placements.admit(given);
+  const placement manual = manual_part(graph_.placements[where]);
+  if (graph_.placements.order_of(where) != order_id::natural && !manual.is_replicated())
+    return shuffled_and_partly_manual();
   for (int dim = 0; dim < leaf.rank(); ++dim) {
     if (given.is_open(dim)) open.add(dim);
   }
-  return std::optional(
-      annotation{given, graph_.placements.intern(*where), graph_.placements.intern(manual_part(*where)), open});
+  return std::optional(annotation{given, where, graph_.placements.intern(manual), open});
 }
 
 result<manual_boundary> annotation_reader::shardy_boundary(hlo::instruction_id id, std::string_view key,
@@ -159,7 +150,7 @@ result<manual_boundary> annotation_reader::shardy_boundary(hlo::instruction_id i
   manual_boundary boundary;
   for (std::size_t leaf = 0; leaf < outside.size(); ++leaf) {
     TESSERA_TRY_ASSIGN(const std::optional<annotation> read, convert_leaf((*shardings)[leaf], *outside[leaf], {}));
-    boundary.shardings.push_back(*read);
+    boundary.shardings.push_back(read.value_or(annotation()));
   }
   named_sharding manual{.mesh = shardings->front().names()->mesh};
   for (std::size_t open = names->find('"'); open != std::string::npos;) {

@@ -1,8 +1,8 @@
-#include <charconv>
 #include <string>
+#include <unordered_map>
 
 #include <tessera/hlo/frontend_attributes.hpp>
-#include <tessera/sharding/to_placement.hpp>
+#include <tessera/spmd/detail/aliases.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 
 namespace tessera::detail {
@@ -29,39 +29,36 @@ inline shape with_layouts_of(shape local, const shape& whole) {
   return local;
 }
 
-/// Part of an entry of `input_output_alias`: reads `{0,1}` and follows it into `whole`.
-inline const shape* read_shape_index(std::string_view& rest, const shape* whole) {
-  const std::size_t open = rest.find('{');
-  const std::size_t close = rest.find('}');
-  if (close == std::string_view::npos || open > close) return nullptr;
-  for (const char* next = rest.data() + open + 1; whole != nullptr && next < rest.data() + close;) {
-    std::size_t index = 0;
-    const auto [end, status] = std::from_chars(next, rest.data() + close, index);
-    if (status == std::errc()) whole = index < whole->elements.size() ? &whole->elements[index] : nullptr;
-    next = end + 1;
+/// The arrays of the entry's parameters, in order.
+inline std::vector<value_id> parameter_leaves(const graph& flat) {
+  std::vector<value_id> found;
+  for (const node_id id : std::span(flat.entry().schedule).first(flat.source.parameters(flat.source.entry()).size())) {
+    add_to_pool(found, flat.results(flat.nodes[id]));
   }
-  rest.remove_prefix(close + 1);
-  return whole;
+  return found;
 }
 
-/// The entries of `{ {0}: (1, {}, may-alias), ... }` whose result and parameter still have one shape.
-inline std::string aliases_that_hold(std::string_view aliases, const hlo::signature& local) {
+/// A result that is free takes the placement of the parameter whose memory it is to reuse. Returns the aliases
+/// whose two ends then have one shape, as the header spells them.
+inline std::string honour_aliases(partitioner& context, std::span<const value_id> parameters,
+                                  small_vector<placement_id, 4>& places) {
+  const graph& flat = context.flat;
   std::string kept;
-  for (std::size_t start = aliases.find('{', 1); start != std::string_view::npos;) {
-    const std::size_t end = aliases.find(')', start);
-    if (end == std::string_view::npos) break;
-    const std::string_view entry = aliases.substr(start, end + 1 - start);
-    std::string_view rest = entry;
-    const shape* const result = read_shape_index(rest, &local.result);
-    rest.remove_prefix(std::min(rest.find_first_of("0123456789"), rest.size()));
-    std::size_t number = local.parameters.size();
-    std::from_chars(rest.data(), rest.data() + rest.size(), number);
-    const shape* const parameter =
-        read_shape_index(rest, number < local.parameters.size() ? &local.parameters[number] : nullptr);
-    if (result != nullptr && parameter != nullptr && compatible(*result, *parameter)) {
-      kept.append(kept.empty() ? "{ " : ", ").append(entry);
+  for (const alias& each : aliases_of(flat.source)) {
+    const value& result = flat.values[flat.entry().outputs[each.result_leaf]];
+    const value& parameter = flat.values[parameters[each.parameter_leaf]];
+    placement_id& where = places[each.result_leaf];
+    if (!result.annotated && result.type == parameter.type && result.manual == parameter.manual)
+      where = parameter.where;
+    const hlo::module& output = context.writer.output();
+    if (output[context.tile_shape(result.type, where)].byte_size() ==
+        output[context.tile_shape(parameter.type, parameter.where)].byte_size()) {
+      kept.append(kept.empty() ? "{ " : ", ").append(each.spelling);
+    } else if (each.is_required) {
+      context.fail({.source = flat.source.root(flat.source.entry())},
+                   invalid_input("the alias ", each.spelling, " joins tiles of different sizes")
+                       .with_note("give the result its parameter's sharding, or say may-alias"));
     }
-    start = aliases.find('{', end);
   }
   return kept.empty() ? kept : kept + " }";
 }
@@ -85,12 +82,27 @@ void lower_parameter(partitioner& context, const node& at) {
 }
 
 void lower_entry_outputs(partitioner& context) {
-  const hlo::module& source = context.flat.source;
+  const graph& flat = context.flat;
+  const hlo::module& source = flat.source;
+  const std::vector<value_id> parameters = boundary::parameter_leaves(flat);
   small_vector<placement_id, 4> leaves;
+  for (const value_id id : flat.entry().outputs) leaves.push_back(context.finished_place(id));
+  const std::string aliases = boundary::honour_aliases(context, parameters, leaves);
+  if (!aliases.empty()) context.writer.output().add_raw_attribute({"input_output_alias", aliases});
+
+  // One tile can stand for arrays with different shardings, but an instruction has only one annotation.
+  std::unordered_map<tile, placement_id> annotated;
+  for (const value_id id : parameters)
+    annotated.emplace(context.tile_of(id, flat.values[id].where), flat.values[id].where);
   tile_list parts;
-  for (const value_id id : context.flat.entry().outputs) {
-    leaves.push_back(context.finished_place(id));
-    parts.push_back(context.tile_of(id, leaves.back()));
+  for (const value_id id : flat.entry().outputs) {
+    const placement_id where = leaves[parts.size()];
+    tile part = context.tile_of(id, where);
+    while (annotated.try_emplace(part, where).first->second != where) {
+      part = context.writer.make(opcode::reshape, {part},
+                                 array_shape(context.writer.shape_of(part).type, context.writer.shape_of(part).sizes));
+    }
+    parts.push_back(part);
   }
   const tile root = context.writer.assemble(source.shape_of(source.root(source.entry())), parts);
   context.writer.output().set_root(context.writer.output().entry(), root);
@@ -111,10 +123,12 @@ void write_header(partitioner& context) {
   }
 
   for (hlo::raw_attribute attribute : source.raw_attributes()) {
-    if (attribute.name.starts_with("allow_spmd_sharding_propagation") || attribute.name == "is_scheduled") continue;
+    if (attribute.name.starts_with("allow_spmd_sharding_propagation") || attribute.name == "is_scheduled" ||
+        attribute.name == "input_output_alias")
+      continue;
     std::string value(attribute.value);
     if (attribute.name == "frontend_attributes") value = hlo::without_frontend_attributes(value, "xla.sdy.");
-    if (attribute.name == "input_output_alias") value = boundary::aliases_that_hold(value, local);
+
     if (!value.empty()) output.add_raw_attribute({attribute.name, value});
   }
   output.header.name = source.header.name;

@@ -93,7 +93,7 @@ result<void> flattener::step() {
     }
     case opcode::call:
     case opcode::fusion: {
-      TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope(operand_leaves(id)));
+      TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope_of(id, operand_leaves(id)));
       frames_.push_back({source_.callees(id)[0], 0, id, std::nullopt, current.region, manual});
       return {};
     }
@@ -264,11 +264,11 @@ const flattener::leaf_list& flattener::leaf_types(hlo::shape_id id) {
 result<graph> flatten(const hlo::module& program, const spmd_options& options, std::vector<instruction_trace>* traces) {
   if (!options.assume_verified) TESSERA_TRY(hlo::verify(program));
   const int devices = options.devices ? *options.devices : named_device_count(program).value_or(1);
-  if (devices < 1 || options.replicas.value_or(1) < 1) {
-    return invalid_input("there must be at least one device and one replica");
-  }
-  graph flat{.source = program, .device_count = devices};
-  flat.placements.intern(placement(devices));
+  const int replicas = options.replicas ? *options.replicas : program.header.replica_count.value_or(1);
+  if (devices < 1 || replicas < 1) return invalid_input("there must be at least one device and one replica");
+  if (!checked_multiply(devices, replicas))
+    return unsupported(replicas, " replicas of ", devices, " devices, which is 2^31 or more");
+  graph flat{.source = program, .device_count = devices, .replica_count = replicas};
   TESSERA_TRY_ASSIGN(std::optional<mesh_table> meshes, shardy_meshes(program));
   TESSERA_TRY(flattener(flat, annotation_reader(flat, std::move(meshes)), traces).run());
   TESSERA_TRY(flattening::check_static_shapes(flat));

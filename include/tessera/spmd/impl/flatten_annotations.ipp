@@ -77,6 +77,11 @@ result<void> flattener::annotate(value_id id, const annotation& wanted) {
   target.open = wanted.open;
   // Shardy's annotations in a manual region do not repeat its axes.
   target.where = target.manual == wanted.manual ? wanted.where : graph_.inside(target.manual, wanted.where);
+  // Only the boundary must be on one device. In between, a copy on all is no larger, and spares a broadcast later.
+  const node& producer = graph_.producer_of(id);
+  const bool is_boundary =
+      frames_.size() == 1 && (producer.code == opcode::parameter || producer.source == source_.root(source_.entry()));
+  if (!is_boundary && graph_.placements.holder_of(target.where)) target.where = placement_id::replicated;
   if (wanted.given.kind() == sharding_kind::named) defer_priorities(id, wanted);
   return {};
 }
@@ -91,6 +96,7 @@ void flattener::defer_priorities(value_id id, const annotation& wanted) {
   }
   if (stages.size() == 1) return;
   const placement whole = graph_.placements[graph_.values[id].where];
+  const order_id order = graph_.placements.order_of(graph_.values[id].where);
   for (const int stage : stages) {
     placement where = whole;
     dim_set open;
@@ -99,9 +105,9 @@ void flattener::defer_priorities(value_id id, const annotation& wanted) {
       if (priority(dim) <= stage && wanted.open.contains(dim)) open.add(dim);
     }
     if (stage > 0) {
-      graph_.deferred.push_back({stage, id, graph_.placements.intern(where), open});
+      graph_.deferred.push_back({stage, id, graph_.placements.intern(where, order), open});
     } else {
-      graph_.values[id].where = graph_.placements.intern(where);
+      graph_.values[id].where = graph_.placements.intern(where, order);
       graph_.values[id].open = open;
     }
   }

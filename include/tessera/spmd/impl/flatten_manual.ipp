@@ -29,9 +29,15 @@ result<placement_id> flattener::manual_scope(std::span<const value_id> operands)
 result<placement_id> flattener::manual_scope_of(hlo::instruction_id id, std::span<const value_id> operands) {
   TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope(operands));
   const opcode code = source_.opcode_of(id);
-  const bool tells_partitions_apart =
-      code == opcode::partition_id || (is_collective(code) && channel_of(source_.op_of(id)));
-  if (manual != placement_id::replicated || !tells_partitions_apart) return manual;
+  if (manual != placement_id::replicated) return manual;
+  const auto names_manual_body = [&] {
+    const std::string_view callee = source_.name_of(source_.callees(id)[0]);
+    return callee.starts_with("xla.sdy.manual_computation_body") || callee.starts_with("shmap_body");
+  };
+  const bool tells_partitions_apart = code == opcode::partition_id ||
+                                      (is_collective(code) && channel_of(source_.op_of(id))) ||
+                                      (code == opcode::call && operands.empty() && names_manual_body());
+  if (!tells_partitions_apart) return manual;
   // Nothing says which axes are manual here, and taking all of them is never wrong.
   return graph_.placements.intern(placement(graph_.device_count).add_manual({graph_.device_count, 1}));
 }
@@ -83,32 +89,35 @@ result<void> flattener::cross_manual_boundary(hlo::instruction_id id, marker_kin
 result<value_id> flattener::enter_manual(hlo::instruction_id id, value_id outside, type_id inside,
                                          placement_id manual) {
   const value whole = graph_.values[outside];
-  const placement cuts = manual_cuts(graph_.placements[graph_.declared_placement(outside)], graph_.placements[manual]);
-  TESSERA_TRY(check_cuts(cuts, whole.type, inside));
+  TESSERA_TRY_ASSIGN(const placement_id cuts,
+                     find_cuts(graph_.declared_placement(outside), manual, whole.type, inside));
   TESSERA_TRY_ASSIGN(const placement_id scope, united(whole.manual, manual));
-  const node entry{.kind = node_kind::enter_manual, .source = id, .cuts = graph_.placements.intern(cuts)};
+  const node entry{.kind = node_kind::enter_manual, .source = id, .cuts = cuts};
   return results_of(add_node(entry, {&outside, 1}, {&inside, 1}, scope))[0];
 }
 
 result<value_id> flattener::leave_manual(hlo::instruction_id id, value_id inside, type_id outside,
                                          const annotation& wanted, placement_id still_manual, placement_id leaving) {
-  const placement cuts = manual_cuts(graph_.placements[wanted.where], graph_.placements[leaving]);
-  TESSERA_TRY(check_cuts(cuts, outside, graph_.values[inside].type));
-  for (const digit axis : cuts.used_axes()) {
+  TESSERA_TRY_ASSIGN(const placement_id cuts, find_cuts(wanted.where, leaving, outside, graph_.values[inside].type));
+  for (const digit axis : graph_.placements[cuts].used_axes()) {
     if (independent_part(axis, graph_.placements[still_manual].manual_axes()) != axis) {
       return invalid_input("it leaves a manual region along an axis that the region around it keeps manual");
     }
   }
-  const node exit{.kind = node_kind::leave_manual, .source = id, .cuts = graph_.placements.intern(cuts)};
+  const node exit{.kind = node_kind::leave_manual, .source = id, .cuts = cuts};
   const value_id whole = results_of(add_node(exit, {&inside, 1}, {&outside, 1}, still_manual))[0];
   TESSERA_TRY(annotate(whole, wanted));
   return whole;
 }
 
-result<void> flattener::check_cuts(const placement& cuts, type_id outside, type_id inside) const {
+result<placement_id> flattener::find_cuts(placement_id where, placement_id manual, type_id outside, type_id inside) {
+  const order_id order = graph_.placements.order_of(where);
+  if (order != order_id::natural && !graph_.placements[manual].replicated_axes().empty())
+    return shuffled_and_partly_manual();
+  const placement cuts = manual_cuts(graph_.placements[where], graph_.placements[manual]);
   const shape& whole = graph_.types[outside];
   const shape expected = array_shape(whole.type, tile_sizes(cuts, whole.sizes));
-  if (compatible(expected, graph_.types[inside])) return {};
+  if (compatible(expected, graph_.types[inside])) return graph_.placements.intern(cuts, order);
   return invalid_input("the manual axes cut ", whole, " into ", expected, ", but the region has ", graph_.types[inside])
       .with_note("the manual axes must be the leading ones of the sharding outside the region");
 }

@@ -3,26 +3,29 @@
 
 namespace tessera::detail {
 
-hlo::instruction_id global_index(program_writer& writer, const extents& sizes, int dim, axis_span axes) {
-  const shape indices = array_shape(index_type_for(sizes[dim] * index_count(axes)), sizes);
+hlo::instruction_id global_index(program_writer& writer, const extents& sizes, int dim, ordered_axes axes) {
+  const shape indices = array_shape(index_type_for(sizes[dim] * index_count(axes.digits)), sizes);
   const hlo::instruction_id local = writer.make(iota_op{dim}, {}, indices);
-  if (axes.empty()) return local;
-  return writer.apply(opcode::add, local,
-                      emit_index_along(writer, axes, writer.device_count(), sizes[dim], indices.type));
+  if (axes.digits.empty()) return local;
+  return writer.apply(
+      opcode::add, local,
+      index_writer(writer, writer.device_count(), indices.type).own_index(axes.digits, sizes[dim], axes.order));
 }
 
 hlo::instruction_id mask_padding(program_writer& writer, hlo::instruction_id padded, int dim, std::int64_t size,
-                                 axis_span axes, hlo::instruction_id filler) {
+                                 ordered_axes axes, hlo::instruction_id filler) {
   const extents& sizes = writer.shape_of(padded).sizes;
-  if (sizes[dim] * index_count(axes) == size) return padded;
+  if (sizes[dim] * index_count(axes.digits) == size) return padded;
   const hlo::instruction_id indices = global_index(writer, sizes, dim, axes);
   const hlo::instruction_id limit = writer.integer(writer.shape_of(indices).type, size);
   return writer.select(writer.compare(comparison_direction::lt, indices, limit), padded, filler);
 }
 
-hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id kept, axis_span axes, opcode combiner) {
-  if (axes.empty()) return kept;
-  const hlo::instruction_id position = emit_index_along(writer, axes, writer.device_count(), 1, element_type::s32);
+hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id kept, ordered_axes axes,
+                                    opcode combiner) {
+  if (axes.digits.empty()) return kept;
+  const hlo::instruction_id position =
+      index_writer(writer, writer.device_count()).own_index(axes.digits, 1, axes.order);
   const hlo::instruction_id is_first =
       writer.compare(comparison_direction::eq, position, writer.integer(element_type::s32, 0));
   return writer.select(is_first, kept, writer.identity(combiner, writer.shape_of(kept).type));

@@ -69,15 +69,17 @@ inline void guard_partial_results(partitioner& context, const node& at, const st
     for (const auto [dim, factor] : rule.entries(index)) {
       if (rule.kind(factor) != factor_kind::reduced || rule.size(factor) % assignment.tile_count(factor) == 0) continue;
       const tile identity = writer.identity(rule.combiner(), writer.shape_of(operands[index]).type);
-      operands[index] =
-          mask_padding(writer, operands[index], dim, rule.size(factor), assignment.axes(factor), identity);
+      operands[index] = mask_padding(writer, operands[index], dim, rule.size(factor),
+                                     flat.placements.axes(chosen.assignment, factor), identity);
     }
   }
   const bool repeats_count =
       rule.combiner() == opcode::add || rule.combiner() == opcode::multiply || rule.combiner() == opcode::xor_;
   if (at.code == opcode::reduce && repeats_count && !starts_from_identity(flat, at, rule.combiner())) {
-    const placement& result = flat.placements[context.strategies.placements_of(chosen).back()];
-    operands[1] = on_first_device(writer, operands[1], result.unreduced_axes(), rule.combiner());
+    const placement_id result = context.strategies.placements_of(chosen).back();
+    operands[1] = on_first_device(writer, operands[1],
+                                  {flat.placements[result].unreduced_axes(), flat.placements.devices_of(result)},
+                                  rule.combiner());
   }
 }
 
@@ -161,9 +163,10 @@ tile run_on_tiles(partitioner& context, const node& at, const strategy& chosen) 
   }
   const hlo::shape_id result = shape_at(at.operand_count);
   if (const auto* iota = flat.op_of(at).get_if<iota_op>()) {
-    const axis_span axes = flat.placements[placement_at(0)].axes(iota->iota_dimension);
+    const ordered_axes axes = flat.placements.axes(placement_at(0), iota->iota_dimension);
     const shape& local = writer.output()[result];
-    if (!axes.empty()) return writer.convert(global_index(writer, local.sizes, iota->iota_dimension, axes), local.type);
+    if (!axes.digits.empty())
+      return writer.convert(global_index(writer, local.sizes, iota->iota_dimension, axes), local.type);
   }
   if (at.code == opcode::reshape && writer.output().shape_id_of(operands[0]) == result) return operands[0];
   return writer.restate(at.source, operands, result);

@@ -19,6 +19,7 @@ inline crossing cross(graph& flat, const node& at, value_id outer, value_id inne
   placement outside = flat.placements[flat.values[outer].manual];
   placement inside = flat.placements[flat.values[inner].manual];
   absorb(outside, cuts);
+  for (const digit axis : cuts.unreduced_axes()) outside.add_unreduced(axis);
   for (int dim = 0; dim < part.rank(); ++dim) {
     if (flat.type_of(outer)[dim] != part[dim] * cuts.tile_count(dim)) continue;
     for (const digit axis : wanted_inside.axes(dim)) {
@@ -31,7 +32,7 @@ inline crossing cross(graph& flat, const node& at, value_id outer, value_id inne
       outside.split(dim, axis);
     }
   }
-  return {flat.placements.intern(outside), flat.placements.intern(inside)};
+  return {flat.placements.intern(outside, flat.placements.order_of(at.cuts)), flat.placements.intern(inside)};
 }
 
 }  // namespace structure
@@ -75,8 +76,8 @@ void lower_manual_entry(partitioner& context, const node& at) {
   const shape& whole = flat.type_of(outer);
   for (int dim = 0; dim < whole.rank(); ++dim) {
     // The region cannot tell padding from data, and is promised zeros.
-    const axis_span cuts = flat.placements[at.cuts].axes(dim);
-    if (whole[dim] % index_count(cuts) == 0) continue;
+    const ordered_axes cuts = flat.placements.axes(at.cuts, dim);
+    if (whole[dim] % index_count(cuts.digits) == 0) continue;
     entering =
         mask_padding(context.writer, entering, dim, whole[dim], cuts, context.writer.identity(opcode::add, whole.type));
   }

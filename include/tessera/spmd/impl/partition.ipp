@@ -48,12 +48,12 @@ result<void> partitioner::run() {
 
 }  // namespace detail
 
-result<partitioned> partition(const hlo::module& program, const spmd_options& options) {
+result<partition_result> partition(const hlo::module& program, const spmd_options& options) {
   using clock = std::chrono::steady_clock;
   const auto seconds_since = [](clock::time_point then) {
     return std::chrono::duration<double>(clock::now() - then).count();
   };
-  partitioned answer;
+  partition_result answer;
   const clock::time_point start = clock::now();
   {
     TESSERA_TRY_ASSIGN(detail::graph flat, detail::flatten(program, options));

@@ -1,28 +1,17 @@
-#include <tessera/sharding/to_placement.hpp>
+
 #include <tessera/spmd/detail/graph.hpp>
 #include <tessera/spmd/propagate.hpp>
 
 namespace tessera {
 namespace detail {
-namespace spelling {
 
-inline void spell_leaves(const graph& flat, const shape& whole, const placement_id*& next, std::vector<sharding>& out) {
-  if (!whole.is_tuple()) {
-    out.push_back(to_sharding(flat.placements[*next++], whole.rank()));
-  } else if (whole.elements.empty()) {
-    out.push_back(sharding::replicated());
-  }
-  for (const shape& element : whole.elements) spell_leaves(flat, element, next, out);
-}
-
-}  // namespace spelling
-
-sharding spell(const graph& flat, const shape& whole, std::span<const placement_id> leaves) {
-  if (!whole.is_tuple()) return to_sharding(flat.placements[leaves[0]], whole.rank());
+sharding spell(const graph& flat, const shape& whole, std::span<const placement_id> places) {
+  if (!whole.is_tuple()) return flat.placements.spell(places[0], whole.rank());
   std::vector<sharding> elements;
-  const placement_id* next = leaves.data();
-  spelling::spell_leaves(flat, whole, next, elements);
-  return sharding::tuple(elements);
+  for (const shape* leaf : leaves(whole))
+    elements.push_back(flat.placements.spell(places[elements.size()], leaf->rank()));
+  if (elements.empty()) return sharding::replicated();
+  return sharding::tuple(std::move(elements));
 }
 
 }  // namespace detail

@@ -48,8 +48,10 @@ class propagator {
   void release(const deferred_annotation& later) {
     value& target = graph_.values[later.target];
     placement where = graph_.placements[later.where];
-    absorb(where, graph_.placements[target.where]);
-    target.where = graph_.placements.intern(where);
+    const order_id order = graph_.placements.order_of(where.is_replicated() ? target.where : later.where);
+    if (const auto learned = graph_.placements.in_order(target.where, order))
+      absorb(where, graph_.placements[*learned]);
+    target.where = graph_.placements.intern(where, order);
     target.open = later.open;
     enqueue_neighbours(later.target);
   }
@@ -126,8 +128,8 @@ class propagator {
         return false;
       }
     }
-    if (!graph_.placements[only].unreduced_axes().empty() || !graph_.placements[only].manual_axes().empty())
-      return false;
+    const placement& found = graph_.placements[only];
+    if (found.is_replicated() || !found.unreduced_axes().empty() || !found.manual_axes().empty()) return false;
     for (const value_id tensor : graph_.tensors(at)) {
       if (!graph_.values[tensor].floats() && !graph_.values[tensor].open.empty()) update(tensor, only);
     }
@@ -147,16 +149,17 @@ class propagator {
     for (std::size_t tensor = 0; tensor < tensors.size(); ++tensor) {
       // A value that is two of the operands keeps the first refinement.
       const placement_id finer = outcome.in(outcome_pool_)[tensor];
-      const placement& now = graph_.placements[graph_.values[tensors[tensor]].where];
-      if (&now != &graph_.placements[finer] && refines(graph_.placements[finer], now)) update(tensors[tensor], finer);
+      const placement_id now = graph_.values[tensors[tensor]].where;
+      if (now != finer && refines(finer, now)) update(tensors[tensor], finer);
     }
   }
 
-  static bool refines(const placement& finer, const placement& coarser) noexcept {
-    for (int dim = 0; dim < coarser.min_rank(); ++dim) {
-      if (!is_prefix(coarser.axes(dim), finer.axes(dim))) return false;
+  [[nodiscard]] bool refines(placement_id finer, placement_id coarser) const noexcept {
+    const placement& known = graph_.placements[coarser];
+    for (int dim = 0; dim < known.min_rank(); ++dim) {
+      if (!is_prefix(known.axes(dim), graph_.placements[finer].axes(dim))) return false;
     }
-    return true;
+    return known.is_replicated() || graph_.placements.order_of(finer) == graph_.placements.order_of(coarser);
   }
 
   /// The new placement of each of the node's tensors.
@@ -178,22 +181,31 @@ class propagator {
     };
     std::ranges::sort(givers, {}, precedence);
 
+    const small_vector<placement_id, 4> before = outcome;
     for (int tensor = 0; tensor < count; ++tensor) {
       const dim_set open = open_dims(at, static_cast<std::size_t>(tensor), when);
       if (open.empty()) continue;
+      // A tensor that nothing has split yet takes the order of devices of the first that does.
+      std::optional<order_id> order;
+      if (before[tensor] != placement_id::replicated) order = graph_.placements.order_of(before[tensor]);
       placement assignment = views_[static_cast<std::size_t>(tensor)];
       bool learned = false;
       for (const int giver : givers) {
+        const order_id own_order = graph_.placements.order_of(before[giver]);
+        const std::optional<placement_id> given = graph_.placements.in_order(before[giver], order.value_or(own_order));
+        if (!given) continue;
+        const placement view = given == before[giver] ? views_[static_cast<std::size_t>(giver)]
+                                                      : rule.to_factors(giver, graph_.placements[*given]);
         for (const auto [dim, factor] : rule.entries(tensor)) {
           if (!open.contains(dim) || (rule.kind(factor) == factor_kind::reduced && when != stage::reluctant)) continue;
-          learned = refine(assignment, factor, views_[static_cast<std::size_t>(giver)].axes(factor)) || learned;
+          learned = refine(assignment, factor, view.axes(factor)) || learned;
         }
+        if (learned && !order) order = own_order;
       }
       if (!learned) continue;
-      const placement offered = rule.to_tensor(tensor, assignment);
-      placement where = graph_.placements[outcome[tensor]];
-      absorb(where, offered);
-      outcome[tensor] = graph_.placements.intern(where);
+      placement where = graph_.placements[before[tensor]];
+      absorb(where, rule.to_tensor(tensor, assignment));
+      outcome[tensor] = graph_.placements.intern(where, *order);
     }
     return outcome;
   }

@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <span>
 
+#include <tessera/ir/constant.hpp>
 #include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/spmd/detail/step_layout.hpp>
 
@@ -132,6 +133,43 @@ slice_layout layout_of_slice(const reshard_step& step, const extents& sizes) {
     layout.window_sizes.push_back(layout.view_sizes[dim] / index_count(layout.axes[dim]));
   }
   return layout;
+}
+
+replica_groups groups_in_order(const reshard_step& step, int device_count, int replica_count) {
+  replica_groups places = replica_groups::along(step.axes, device_count * replica_count);
+  if (step.device_order.empty()) return places;
+  std::vector<std::vector<int>> groups(static_cast<std::size_t>(places.group_count()));
+  for (int group = 0; group < places.group_count(); ++group) {
+    for (int member = 0; member < places.group_size(group); ++member) {
+      const int place = places.member(group, member);
+      groups[group].push_back(place - (place % device_count) + step.device_order[place % device_count]);
+    }
+  }
+  return *replica_groups::from_lists(groups);
+}
+
+axis_list inverse_digits(axis_span axes) {
+  axis_list inverse;
+  for (int top = index_count(axes); top > 1;) {
+    int weight = index_count(axes);
+    for (const digit axis : axes) {
+      weight /= axis.size;
+      if (axis.span() != top) continue;
+      append_axis(inverse, {axis.size, weight});
+      top = axis.stride;
+    }
+  }
+  return inverse;
+}
+
+neutral_element neutral_for(element_type type) {
+  if (type == element_type::pred) return {opcode::or_, identity_constant(opcode::or_, type)};
+  if (type == element_type::f8e8m0fnu)
+    return {opcode::maximum, identity_constant(opcode::maximum, type)};  // It has no zero.
+  const constant_op part = scalar_constant(real_part_type(type), -0.0);
+  neutral_element neutral{opcode::add, part};
+  if (is_complex(type)) neutral.element.bytes.insert(neutral.element.bytes.end(), part.bytes.begin(), part.bytes.end());
+  return neutral;
 }
 
 }  // namespace tessera::detail

@@ -22,28 +22,40 @@ inline int implied_parallelism(const factor_map& rule, std::span<const placement
 
 }  // namespace strategy_search
 
-planned_target plan_target(const placement& from, const placement& wanted, opcode combiner) noexcept {
-  if (wanted.unreduced_axes().empty() && same_axes(from.manual_axes(), wanted.manual_axes())) return {wanted};
-  planned_target target{manual_part(from)};
-  absorb(target.where, wanted);
-  for (const digit axis : wanted.unreduced_axes()) {
-    if (combiner == opcode::add && lies_within(axis, from.unreduced_axes())) {
-      target.where.add_unreduced(axis);
+planned_reshard strategist::plan(type_id type, placement_id from, placement_id to, opcode combiner) {
+  placement_table& table = graph_.placements;
+  if (table.order_of(from) != table.order_of(to) && table[to].unreduced_axes().empty()) {
+    if (const std::optional<placement_id> same = table.in_order(to, table.order_of(from))) {
+      to = *same;
     } else {
-      target.newly_unreduced.push_back(axis);
+      from = table.in_order(from, table.order_of(to)).value_or(from);
     }
   }
-  return target;
+  // An array can be manual along more digits for one of its users without moving.
+  const placement& source = table[from];
+  placement target = manual_part(source);
+  absorb(target, table[to]);
+  axis_list newly_unreduced;
+  for (const digit axis : table[to].unreduced_axes()) {
+    if (combiner == opcode::add && table.order_of(from) == table.order_of(to) &&
+        lies_within(axis, source.unreduced_axes())) {
+      target.add_unreduced(axis);
+    } else {
+      newly_unreduced.push_back(axis);
+    }
+  }
+  const shape& array = graph_.types[type];
+  const int element_bytes = array.is_array() ? byte_width(array.type) : 1;
+  return {plan_reshard(array.sizes, element_bytes, {source, table.devices_of(from), table.holder_of(from)},
+                       {target, table.devices_of(to), table.holder_of(to)}, options_),
+          newly_unreduced};
 }
 
 double strategist::reshard_cost(type_id type, placement_id from, placement_id to) {
   if (from == to) return 0;
   return costs_.get(memo_key(type, from, to), [&] {
-    const shape& array = graph_.types[type];
-    const placement target = plan_target(graph_.placements[from], graph_.placements[to], opcode::add).where;
-    if (target == graph_.placements[from]) return 0.0;
-    const auto plan = plan_reshard(array.sizes, byte_width(array.type), graph_.placements[from], target, options_);
-    return plan ? static_cast<double>(plan->cost()) : std::numeric_limits<double>::infinity();
+    const planned_reshard planned = plan(type, from, to, opcode::add);
+    return planned.plan ? planned.plan->cost() : std::numeric_limits<double>::infinity();
   });
 }
 
@@ -53,10 +65,12 @@ strategy strategist::describe(const node& at, placement_id assignment) {
   const pool_range tensors{static_cast<std::uint32_t>(placement_pool_.size()), at.tensors.count};
   for (int tensor = 0; tensor < static_cast<int>(at.tensors.count); ++tensor) {
     const bool is_operand = tensor < static_cast<int>(at.operand_count);
-    placement_pool_.push_back(
-        rule.is_pointwise()
-            ? assignment
-            : graph_.placements.intern(is_operand ? rule.to_tensor(tensor, factors) : rule.to_result(tensor, factors)));
+    if (rule.is_pointwise()) {
+      placement_pool_.push_back(assignment);
+      continue;
+    }
+    const placement where = is_operand ? rule.to_tensor(tensor, factors) : rule.to_result(tensor, factors);
+    placement_pool_.push_back(graph_.placements.intern(where, graph_.placements.order_of(assignment)));
   }
   return {.assignment = assignment, .tensors = tensors, .parallelism = index_count(factors.used_axes())};
 }
@@ -64,19 +78,21 @@ strategy strategist::describe(const node& at, placement_id assignment) {
 strategy strategist::following(const node& at, int tensor, placement_id where) {
   return followers_.get(memo_key(*at.rule, tensor, where), [&] {
     const factor_map& rule = graph_.rule_of(at);
-    return describe(at, graph_.placements.intern(rule.runnable(rule.to_factors(tensor, graph_.placements[where]))));
+    const placement assignment = rule.runnable(rule.to_factors(tensor, graph_.placements[where]));
+    return describe(at, graph_.placements.intern(assignment, graph_.placements.order_of(where)));
   });
 }
 
 std::optional<strategy> strategist::passing_unreduced(const node& at, int count, placement_id partial) {
-  const placement_id tiling = graph_.placements.intern(graph_.placements[partial].without_unreduced());
+  const order_id order = graph_.placements.order_of(partial);
+  const placement_id tiling = graph_.placements.intern(graph_.placements[partial].without_unreduced(), order);
   strategy chosen = following(at, 0, tiling);
   small_vector<placement_id, 4> tensors(placements_of(chosen));
   if (tensors[0] != tiling) return std::nullopt;
   std::fill_n(tensors.begin(), count, partial);
   placement result = graph_.placements[tensors.back()];
   for (const digit axis : graph_.placements[partial].unreduced_axes()) result.add_unreduced(axis);
-  tensors.back() = graph_.placements.intern(result);
+  tensors.back() = graph_.placements.intern(result, order);
   chosen.tensors = add_to_pool(placement_pool_, tensors);
   return chosen;
 }
@@ -87,14 +103,36 @@ std::span<const strategy> strategist::candidates(const node& at, std::span<const
   return candidates_.get(key, [&] { return enumerate(at, tensors); }).in(strategy_pool_);
 }
 
-// Each candidate starts from one tensor's tiling, and takes what fits of a second's and then of the others'.
 pool_range strategist::enumerate(const node& at, std::span<const placement_id> tensors) {
+  const placement_id wanted = tensors[at.operand_count];
+  small_vector<order_id, 4> orders{graph_.placements.order_of(wanted)};
+  for (const placement_id where : tensors) {
+    const bool may_shuffle = graph_.placements[wanted].manual_axes().empty();
+    if (may_shuffle && !orders.contains(graph_.placements.order_of(where)))
+      orders.push_back(graph_.placements.order_of(where));
+  }
+  small_vector<placement_id, 12> assignments;
+  for (const order_id order : orders) add_assignments(at, tensors, order, assignments);
+  if (assignments.empty()) assignments.push_back(following(at, static_cast<int>(at.operand_count), wanted).assignment);
+
+  const pool_range added{static_cast<std::uint32_t>(strategy_pool_.size()),
+                         static_cast<std::uint32_t>(assignments.size())};
+  for (const placement_id assignment : assignments) strategy_pool_.push_back(describe(at, assignment));
+  return added;
+}
+
+// Each candidate starts from one tensor's tiling, and takes what fits of a second's and then of the others'. A tiling
+// that this order of devices cannot spell still offers its tile counts, which a collective-permute reaches.
+void strategist::add_assignments(const node& at, std::span<const placement_id> tensors, order_id order,
+                                 small_vector<placement_id, 12>& assignments) {
   const factor_map& rule = graph_.rule_of(at);
   const auto operand_count = static_cast<int>(at.operand_count);
   views_.clear();
   const placement_id manual = graph_.values[graph_.results(at)[0]].manual;
   for (const placement_id given : tensors) {
-    const placement_id where = manual == placement_id::replicated ? given : graph_.inside(manual, given);
+    const placement_id where = manual == placement_id::replicated
+                                   ? graph_.placements.in_order(given, order).value_or(given)
+                                   : graph_.inside(manual, given);
     views_.push_back(rule.to_factors(static_cast<int>(views_.size()), graph_.placements[where]));
   }
   small_vector<const placement*, 4> distinct;
@@ -105,11 +143,10 @@ pool_range strategist::enumerate(const node& at, std::span<const placement_id> t
 
   const bool is_product = rule.reduces() && at.code != opcode::reduce && operand_count >= 2;
   const int least_parallelism = is_product ? strategy_search::implied_parallelism(rule, views_, operand_count) : 1;
-  small_vector<placement_id, 12> assignments;
   const auto offer = [&](const placement& merged) {
     const placement assignment = rule.runnable(merged);
     if (index_count(assignment.used_axes()) < least_parallelism) return;
-    const placement_id id = graph_.placements.intern(assignment);
+    const placement_id id = graph_.placements.intern(assignment, order);
     if (!assignments.contains(id)) assignments.push_back(id);
   };
   for (const placement* first : distinct) {
@@ -123,12 +160,6 @@ pool_range strategist::enumerate(const node& at, std::span<const placement_id> t
       }
     }
   }
-  if (assignments.empty()) assignments.push_back(following(at, operand_count, tensors[at.operand_count]).assignment);
-
-  const pool_range added{static_cast<std::uint32_t>(strategy_pool_.size()),
-                         static_cast<std::uint32_t>(assignments.size())};
-  for (const placement_id assignment : assignments) strategy_pool_.push_back(describe(at, assignment));
-  return added;
 }
 
 }  // namespace tessera::detail

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <limits>
 
-#include <tessera/sharding/to_placement.hpp>
 #include <tessera/spmd/detail/indexing.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/emit_reshard.hpp>
@@ -126,20 +125,19 @@ tile partitioner::make_on_demand(value_id id, placement_id wanted) {
 
 tile partitioner::reshard(const node& blamed, type_id type, version from, placement_id wanted) {
   const shape& whole = flat.types[type];
-  const placement& source = flat.placements[from.where];
-  const planned_target target = plan_target(source, flat.placements[wanted], from.combiner);
-  tile moved = from.instruction;
-  if (target.where != source) {
-    auto plan = plan_reshard(whole.sizes, byte_width(whole.type), source, target.where, options.reshard);
-    if (!plan) {
-      fail(blamed,
-           std::move(plan).error().with_prefix("in resharding ", whole, " from ", to_sharding(source, whole.rank()),
-                                               " to ", to_sharding(target.where, whole.rank()), ", "));
-      return writer.splat(writer.identity(opcode::add, whole.type), writer.output()[tile_shape(type, wanted)]);
-    }
-    moved = emit_reshard(writer, moved, whole.type, *plan, from.combiner);
+  if (from.where == wanted && from.combiner == opcode::add) return from.instruction;
+  if (!whole.is_array()) return from.instruction;
+  planned_reshard planned = strategies.plan(type, from.where, wanted, from.combiner);
+  if (!planned.plan) {
+    fail(blamed, std::move(planned.plan)
+                     .error()
+                     .with_prefix("in resharding ", whole, " from ", flat.placements.spell(from.where, whole.rank()),
+                                  " to ", flat.placements.spell(wanted, whole.rank()), ", "));
+    return writer.splat(writer.identity(opcode::add, whole.type), writer.output()[tile_shape(type, wanted)]);
   }
-  return on_first_device(writer, moved, target.newly_unreduced, opcode::add);
+  const tile moved =
+      emit_reshard(writer, from.instruction, whole.type, *planned.plan, {from.combiner, flat.replica_count});
+  return on_first_device(writer, moved, {planned.newly_unreduced, flat.placements.devices_of(wanted)}, opcode::add);
 }
 
 }  // namespace tessera::detail

@@ -1,0 +1,166 @@
+// The candidates for a reshard, and which of them wins.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include <tessera/reshard/detail/chained_route.hpp>
+#include <tessera/reshard/detail/permuting_route.hpp>
+#include <tessera/reshard/detail/traveller.hpp>
+
+namespace tessera::detail {
+
+/// Keeps the best plan offered.
+class plan_contest {
+ public:
+  constexpr plan_contest(const reshard_problem& problem, reshard_plan& best) noexcept
+      : problem_(problem), best_(best) {}
+
+  /// `go` takes a traveller from the source to the target.
+  template <class Go>
+  constexpr void offer(Go go, std::optional<overlap_manner> manner = {}) {
+    const auto build = [&](reshard_plan& plan) {
+      traveller tiles(plan, problem_, manner);
+      go(tiles);
+      tiles.finish();
+    };
+    if (!std::exchange(has_plan_, true)) {
+      build(best_);
+      return;
+    }
+    reshard_plan rival;
+    build(rival);
+    if (beats_best(rival)) best_ = std::move(rival);
+  }
+
+  template <class Go>
+  constexpr void offer_in_every_manner(Go go) {
+    for (const bool dim_by_dim : {false, true}) {
+      for (const bool fewest_turns : {true, false}) offer(go, overlap_manner{fewest_turns, dim_by_dim});
+    }
+  }
+
+  template <class Route>
+  constexpr void offer_route(const Route& route) {
+    offer([&](traveller& tiles) {
+      if constexpr (requires { route.add_steps(tiles); }) {
+        route.add_steps(tiles);
+      } else {
+        route.add_steps(tiles.builder());
+      }
+    });
+  }
+
+  template <class Route>
+  constexpr void offer_with_parking(const Route& route) {
+    offer_route(route);
+    for (const parking what : {parking::unreduced, parking::all}) {
+      if (!route.can_park(problem_, what)) continue;
+      Route parked = route;
+      if (parked.park(problem_, what)) offer_route(parked);
+    }
+  }
+
+ private:
+  /// Buffers that stay within the tiles come first, then the limit on collectives, then the cost.
+  [[nodiscard]] constexpr bool beats_best(const reshard_plan& rival) const noexcept {
+    std::int64_t room = problem_.source_bytes > problem_.target_bytes ? problem_.source_bytes : problem_.target_bytes;
+    if (problem_.is_uneven) room += room / 2;  // For padding.
+    const auto over = [](std::int64_t amount, std::int64_t limit) { return amount > limit ? amount : limit; };
+    if (over(rival.peak_bytes(), room) != over(best_.peak_bytes(), room))
+      return rival.peak_bytes() < best_.peak_bytes();
+    const int most = problem_.options.max_collectives;
+    if (over(rival.collective_count(), most) != over(best_.collective_count(), most)) {
+      return rival.collective_count() < best_.collective_count();
+    }
+    return rival.cost() < best_.cost();
+  }
+
+  const reshard_problem& problem_;
+  reshard_plan& best_;
+  bool has_plan_ = false;
+};
+
+constexpr void offer_overlaps(const reshard_problem& problem, const permuting_route& route, plan_contest& contest) {
+  if (problem.from.device_count() > max_listed_devices || !route.has_few_overlaps(problem.options.max_collectives))
+    return;
+  for (const bool fewest_turns : {true, false}) {
+    contest.offer([&](traveller& tiles) { route.add_overlap_steps(tiles); },
+                  overlap_manner{.fewest_turns = fewest_turns});
+  }
+}
+
+/// Whether the two sides cut some dimension into counts of which neither divides the other.
+[[nodiscard]] constexpr bool has_tangled_dim(const reshard_problem& problem) noexcept {
+  for (int dim = 0; dim < problem.sizes.size(); ++dim) {
+    const int source = problem.from.tile_count(dim);
+    const int target = problem.to.tile_count(dim);
+    if (source % target != 0 && target % source != 0) return true;
+  }
+  return false;
+}
+
+constexpr void offer_even_plans(const reshard_problem& problem, plan_contest& contest) {
+  const available_collectives collectives = problem.options.collectives;
+  const direct_route direct(problem.from, problem.to, problem.to_reduce, collectives);
+  if (!problem.orders_differ && !direct.is_blocked()) {
+    contest.offer_with_parking(direct);
+    return;
+  }
+  if (collectives.collective_permute) {
+    const permuting_route permuting(problem);
+    contest.offer_with_parking(permuting);
+    if (has_tangled_dim(problem) && !problem.has_common_mesh()) offer_overlaps(problem, permuting, contest);
+  }
+  if (problem.orders_differ) return;
+  if (!collectives.collective_permute || !collectives.all_to_all) contest.offer_route(direct);
+  if (const std::optional<placement> stop = chained_route::find_stop(problem)) {
+    contest.offer_route(chained_route(problem, *stop));
+  }
+}
+
+constexpr void offer_uneven_plans(const reshard_problem& problem, plan_contest& contest) {
+  const direct_route direct(problem.from, problem.to, problem.to_reduce, problem.options.collectives);
+  if (!problem.orders_differ && !direct.is_blocked()) {
+    contest.offer_in_every_manner([&](traveller& tiles) {
+      tiles.follow(direct, problem.from, problem.to);
+      tiles.align_for_target(problem.to);
+    });
+  }
+  const permuting_route permuting(problem);
+  contest.offer_in_every_manner([&](traveller& tiles) { permuting.add_steps(tiles); });
+  offer_overlaps(problem, permuting, contest);
+}
+
+/// The last resort of an IR that has no collective-permute.
+constexpr void offer_gathering(const reshard_problem& problem, plan_contest& contest) {
+  placement middle = problem.untouched_axes();
+  for (int dim = 0; !problem.orders_differ && dim < problem.sizes.size(); ++dim) {
+    if (same_axes(problem.from.axes(dim), problem.to.axes(dim))) middle.split(dim, problem.to.axes(dim));
+  }
+  const available_collectives collectives = problem.options.collectives;
+  contest.offer(
+      [&](traveller& tiles) {
+        tiles.follow(direct_route(problem.from, middle, problem.to_reduce, collectives), problem.from, middle);
+        tiles.builder().adopt_target_order();
+        tiles.follow(direct_route(middle, problem.to, {}, collectives), middle, problem.to);
+      },
+      overlap_manner{});
+}
+
+constexpr result<reshard_plan> solve(const reshard_problem& problem) {
+  result<reshard_plan> plan = reshard_plan();
+  plan_contest contest(problem, *plan);
+  if ((problem.from == problem.to && !problem.orders_differ) || problem.source_bytes == 0) {
+    const plan_builder no_steps(*plan, problem);
+  } else if (!problem.options.collectives.collective_permute && (problem.is_uneven || problem.orders_differ)) {
+    offer_gathering(problem, contest);
+  } else if (problem.is_uneven) {
+    offer_uneven_plans(problem, contest);
+  } else {
+    offer_even_plans(problem, contest);
+  }
+  return plan;
+}
+
+}  // namespace tessera::detail

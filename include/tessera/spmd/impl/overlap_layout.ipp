@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include <tessera/spmd/detail/overlap_layout.hpp>
+
+namespace tessera::detail {
+namespace windowing {
+
+/// How far into a window of `length` an overlap can lie, if the window is to fit the tile.
+struct leeway {
+  std::int64_t least;
+  std::int64_t most;
+
+  leeway(std::int64_t start, std::int64_t overlap, std::int64_t length, std::int64_t tile)
+      : least(std::max<std::int64_t>(0, start + length - tile)), most(std::min(start, length - overlap)) {}
+
+  [[nodiscard]] std::int64_t nearest(std::int64_t wanted) const { return std::clamp(wanted, least, most); }
+};
+
+inline void add_shifts(turn_windows& windows, tile_table distances) {
+  const std::int64_t longest = std::max<std::int64_t>(1, windows.length / 2);
+  for (const std::int64_t sign : {1, -1}) {
+    while (true) {
+      const std::int64_t farthest = sign > 0 ? std::ranges::max(distances) : -std::ranges::min(distances);
+      if (farthest <= 0) break;
+      const std::int64_t reach = std::min(farthest, longest);
+      window_shift& shift = windows.shifts.emplace_back(window_shift{sign > 0 ? reach : 0, sign > 0 ? 0 : reach});
+      for (std::int64_t& left : distances) {
+        const std::int64_t moved = sign * std::clamp<std::int64_t>(sign * left, 0, reach);
+        shift.starts.push_back(shift.low - moved);
+        left -= moved;
+      }
+    }
+  }
+}
+
+}  // namespace windowing
+
+turn_windows windows_of(const dim_overlaps& dim, const overlap_turn& turn, std::int64_t source_size,
+                        std::int64_t target_size) {
+  const tile_table zeros(static_cast<std::size_t>(dim.target_tiles));
+  turn_windows windows{turn.length, tile_table(static_cast<std::size_t>(dim.source_tiles)), {}, zeros, zeros, zeros};
+  windows.fills_all = std::ssize(turn.overlaps) == dim.target_tiles;
+  tile_table distances = zeros;
+  for (const tile_overlap& each : turn.overlaps) {
+    const windowing::leeway sending(each.source_start, each.length, turn.length, source_size);
+    const windowing::leeway receiving(each.target_start, each.length, turn.length, target_size);
+    const std::int64_t sent_at = sending.nearest(receiving.least);
+    const std::int64_t kept_at = receiving.nearest(sent_at);
+    const auto target = static_cast<std::size_t>(each.target_tile);
+    windows.source_starts[static_cast<std::size_t>(each.source_tile)] = each.source_start - sent_at;
+    windows.target_starts[target] = each.target_start - kept_at;
+    windows.first[target] = kept_at;
+    windows.limit[target] = kept_at + each.length;
+    windows.fills_all = windows.fills_all && each.length == turn.length;
+    distances[target] = kept_at - sent_at;
+  }
+  windowing::add_shifts(windows, std::move(distances));
+  return windows;
+}
+
+std::optional<device_pairs> pairs_of_round(const reshard_step& step, std::span<const int> turns) {
+  std::vector<device_pair> indices{{0, 0}};
+  const auto extend = [&](const dim_overlaps& dim, const overlap_turn* turn) {
+    std::vector<device_pair> longer;
+    for (const auto [source, target] : indices) {
+      const auto add = [&](int from, int to) {
+        longer.push_back({(source * dim.source_tiles) + from, (target * dim.target_tiles) + to});
+      };
+      for (int tile = 0; turn == nullptr && tile < dim.source_tiles; ++tile) add(tile, tile);
+      for (std::size_t at = 0; turn != nullptr && at < turn->overlaps.size(); ++at) {
+        add(turn->overlaps[at].source_tile, turn->overlaps[at].target_tile);
+      }
+    }
+    indices = std::move(longer);
+  };
+  int copies = index_count(step.senders);
+  for (std::size_t dim = 0; dim < step.overlaps.size(); ++dim) {
+    const dim_overlaps& along = step.overlaps[dim];
+    extend(along, along.turns.empty() ? nullptr : &along.turns[static_cast<std::size_t>(turns[dim])]);
+    copies /= along.source_tiles;
+  }
+  extend({copies, copies}, nullptr);
+
+  for (device_pair& pair : indices) {
+    pair = {device_with_index(step.senders, pair.source), device_with_index(step.receivers, pair.target)};
+  }
+  const device_pairs pairs = in_step_orders(step, *device_pairs::from_list(std::move(indices)));
+  for (int index = 0; index < pairs.size(); ++index) {
+    if (pairs[index].source != pairs[index].target) return pairs;
+  }
+  return std::nullopt;
+}
+
+device_pairs in_step_orders(const reshard_step& step, device_pairs places) {
+  if (step.device_order.empty() && step.receiver_order.empty()) return places;
+  const auto device = [](std::span<const int> order, int place) {
+    return order.empty() ? place : order[static_cast<std::size_t>(place)];
+  };
+  std::vector<device_pair> pairs;
+  pairs.reserve(static_cast<std::size_t>(places.size()));
+  for (int index = 0; index < places.size(); ++index) {
+    pairs.push_back(
+        {device(step.device_order, places[index].source), device(step.receiver_order, places[index].target)});
+  }
+  return *device_pairs::from_list(std::move(pairs));
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,30 @@
+#include <tessera/reshard/shardings.hpp>
+#include <tessera/spmd/detail/program_writer.hpp>
+#include <tessera/spmd/emit_reshard.hpp>
+#include <tessera/spmd/reshard_module.hpp>
+
+namespace tessera {
+
+result<hlo::module> reshard_module(const shape& whole, const sharding& from, const sharding& to, int device_count,
+                                   const reshard_options& options) {
+  if (!whole.is_array() || !whole.dynamic_dims.empty()) return invalid_input(whole, " is no array of fixed sizes");
+  TESSERA_TRY_ASSIGN(const reshard_plan plan,
+                     plan_reshard(whole.sizes, byte_width(whole.type), from, to, device_count, options));
+  hlo::module empty;
+  empty.set_entry(empty.add_computation("main"));
+  hlo::module program;
+  program.header = {.name = "reshard", .num_partitions = device_count};
+  detail::program_writer writer(empty, program, device_count);
+
+  const hlo::instruction_id source =
+      writer.make(parameter_op{0}, {}, array_shape(whole.type, plan.source_tile_sizes()));
+  const opcode sum = whole.type == element_type::pred ? opcode::or_ : opcode::add;
+  hlo::instruction_id target = emit_reshard(writer, source, whole.type, plan, {.combiner = sum});
+  if (target == source) target = writer.make(opcode::copy, {source}, program.shape_of(source));
+  program.set_sharding(source, program.intern(from.without_annotations()));
+  program.set_sharding(target, program.intern(to.without_annotations()));
+  program.set_root(program.entry(), target);
+  return program;
+}
+
+}  // namespace tessera
