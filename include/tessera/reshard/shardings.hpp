@@ -86,9 +86,10 @@ constexpr result<reshard_plan> plan_listed(const extents& sizes, int element_byt
     }
     return detail::plan_listed(sizes, element_bytes, from, to, device_count, options);
   }
-  std::optional<shared_order> order;
-  if (!source || !target) (source ? target : source) = order.emplace(device_count).admit(source ? to : from);
-  const std::span<const int> devices = order ? order->devices() : std::span<const int>();
+  const bool is_listed = !source || !target;
+  shared_order order(is_listed ? device_count : 1);
+  if (is_listed) (source ? target : source) = order.admit(source ? to : from);
+  const std::span<const int> devices = order.devices().first(is_listed ? order.devices().size() : 0);
   return plan_reshard(sizes, element_bytes, {*source, devices, from.maximal_device()},
                       {*target, devices, to.maximal_device()}, options);
 }

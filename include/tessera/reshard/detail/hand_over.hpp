@@ -11,6 +11,8 @@ struct hand_over {
   short_axis_list senders;
   short_axis_list receivers;
 
+  constexpr hand_over() noexcept = default;
+
   /// Requires: equally many tiles, and the same manual and unreduced digits.
   constexpr hand_over(const placement& from, const placement& to) {
     append_used(senders, from);

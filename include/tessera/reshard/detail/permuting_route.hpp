@@ -21,6 +21,22 @@
 namespace tessera::detail {
 
 class permuting_route {
+  // Above its callers, or clang cannot use it in their constant evaluation.
+  template <class Middle>
+  constexpr void between_ends(traveller& tiles, Middle middle) const {
+    if (problem_.to_reduce.empty() && first_ == counts_of(problem_.from) && last_ == counts_of(problem_.to)) {
+      middle(problem_.from, problem_.to);
+      tiles.align_for_target(problem_.to);
+      return;
+    }
+    const placement first = *recounted(problem_.from, first_, problem_.to_reduce);
+    const placement last = *recounted(problem_.to, last_);
+    tiles.follow(direct(problem_.from, first, problem_.to_reduce), problem_.from, first);
+    middle(first, last);
+    tiles.align_for_target(last);
+    tiles.follow(direct(last, problem_.to), last, problem_.to);
+  }
+
  public:
   constexpr explicit permuting_route(const reshard_problem& problem)
       : problem_(problem), frame_(problem.untouched_axes()) {
@@ -76,21 +92,6 @@ class permuting_route {
   }
 
  private:
-  template <class Middle>
-  constexpr void between_ends(traveller& tiles, Middle middle) const {
-    if (problem_.to_reduce.empty() && first_ == counts_of(problem_.from) && last_ == counts_of(problem_.to)) {
-      middle(problem_.from, problem_.to);
-      tiles.align_for_target(problem_.to);
-      return;
-    }
-    const placement first = *recounted(problem_.from, first_, problem_.to_reduce);
-    const placement last = *recounted(problem_.to, last_);
-    tiles.follow(direct(problem_.from, first, problem_.to_reduce), problem_.from, first);
-    middle(first, last);
-    tiles.align_for_target(last);
-    tiles.follow(direct(last, problem_.to), last, problem_.to);
-  }
-
   /// The factors of `count` that `other` lacks.
   [[nodiscard]] static constexpr int excess(int count, int other) noexcept { return count / gcd(count, other); }
 

@@ -65,7 +65,7 @@ class traveller {
   /// Requires: equally many tiles; and unless the counts are the same in each dimension, align() comes next.
   constexpr void hand_tiles_over(const placement& from, const placement& to) {
     send_pending();
-    if (from != to || builder_.owes_hand_over()) pending_.emplace(from, to);
+    if (from != to || builder_.owes_hand_over()) pending_ = hand_over(from, to);
   }
 
   /// Brings the tiles of `where` to the elements that, joined, make the tiles of the target.
@@ -93,8 +93,7 @@ class traveller {
   }
 
   constexpr void send_pending() {
-    if (pending_) builder_.permute(*pending_);
-    pending_.reset();
+    if (!pending_.senders.empty()) builder_.permute(std::exchange(pending_, {}));
   }
 
   constexpr void align(const placement& where, const cuttings& goal) {
@@ -110,8 +109,8 @@ class traveller {
         cuts_[dim] = goal[dim];
         chosen = true;
       }
-      builder_.send_overlaps(pending_ ? *pending_ : hand_over(where, where), std::move(overlaps), tile_sizes());
-      pending_.reset();
+      if (pending_.senders.empty()) pending_ = hand_over(where, where);
+      builder_.send_overlaps(std::exchange(pending_, {}), std::move(overlaps), tile_sizes());
     }
     send_pending();
   }
@@ -120,7 +119,7 @@ class traveller {
   const reshard_problem& problem_;
   std::optional<overlap_manner> manner_;
   cuttings cuts_;
-  std::optional<hand_over> pending_;
+  hand_over pending_;  // Or empty.
 };
 
 }  // namespace tessera::detail

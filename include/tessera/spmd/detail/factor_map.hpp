@@ -27,7 +27,10 @@ class factor_map {
     int factor;
   };
 
-  factor_map(const sharding_rule& rule, op_arrays arrays);
+  /// What becomes of a split factor of the kind `exchanged`.
+  enum class exchange { gathered, lowered };
+
+  factor_map(const sharding_rule& rule, op_arrays arrays, exchange exchanged);
 
   [[nodiscard]] int factor_count() const noexcept { return factors_.size(); }
   [[nodiscard]] factor_kind kind(int factor) const noexcept { return factors_[factor].kind; }
@@ -52,7 +55,7 @@ class factor_map {
   /// What a result is when each device runs the op on its own tiles: unreduced if a reduced factor is split.
   [[nodiscard]] placement to_result(int tensor, const placement& assignment) const noexcept;
 
-  /// The assignment less what keeps devices from running the op on their own tiles.
+  /// The assignment less what neither the op on tiles nor its own lowering can do.
   [[nodiscard]] placement runnable(placement assignment) const noexcept;
 
  private:
@@ -66,6 +69,7 @@ class factor_map {
   small_vector<entry, 12> entries_;
   small_vector<int, 6> starts_;  // Of each tensor's entries, and their end.
   opcode combiner_;
+  exchange exchanged_;
   bool reduces_ = false;
   bool pointwise_ = true;
 };

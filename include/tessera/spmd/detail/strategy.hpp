@@ -33,6 +33,9 @@ class strategist {
   /// The strategy that comes closest to giving one tensor this placement, and splits nothing else.
   strategy following(const node& at, int tensor, placement_id where);
 
+  /// The same, but with one factor whole: the last resort of a lowering.
+  strategy without_factor(const node& at, const strategy& chosen, int factor);
+
   /// The strategy that takes the first `count` operands as the partial results that they are, and gives partial
   /// results. There is none unless the op can run on those very tiles.
   std::optional<strategy> passing_unreduced(const node& at, int count, placement_id partial);

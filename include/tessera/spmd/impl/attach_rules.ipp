@@ -3,7 +3,7 @@
 
 #include <tessera/hlo/combiner.hpp>
 #include <tessera/ir/rules.hpp>
-#include <tessera/spmd/detail/graph.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/options.hpp>
 
 namespace tessera::detail {
@@ -18,7 +18,7 @@ class rule_finder {
                                       opcode::opt_barrier};
     if (std::ranges::find(without_rule, at.code) != without_rule.end()) return {};
     if (at.kind == node_kind::enter_manual || at.kind == node_kind::leave_manual) {
-      at.rule = add(boundary_rule(at), arrays_of(at));
+      at.rule = add(at, boundary_rule(at), arrays_of(at));
       return {};
     }
     if (at.code == opcode::custom_call) return attach_custom(at);
@@ -42,7 +42,7 @@ class rule_finder {
       const std::optional<sharding_rule> rule =
           pointwise ? elementwise_rule(arrays) : rule_for(graph_.op_of(at), arrays, combiner);
       if (!rule) return std::nullopt;
-      return add(*rule, arrays);
+      return add(at, *rule, arrays);
     });
   }
 
@@ -73,7 +73,7 @@ class rule_finder {
     if (result<void> checked = check_rule(rule, arrays); !checked) {
       return std::move(checked).error().with_prefix("in the rule for \"", target, "\", ");
     }
-    at.rule = add(rule, arrays);
+    at.rule = add(at, rule, arrays);
     return {};
   }
 
@@ -90,8 +90,9 @@ class rule_finder {
     return {.operands = all.first(at.operand_count), .results = all.subspan(at.operand_count)};
   }
 
-  rule_id add(const sharding_rule& rule, op_arrays arrays) {
-    graph_.rules.emplace_back(rule, arrays);
+  rule_id add(const node& at, const sharding_rule& rule, op_arrays arrays) {
+    using enum factor_map::exchange;
+    graph_.rules.emplace_back(rule, arrays, lowering_for(at) == lower_by_rule ? gathered : lowered);
     return rule_id{static_cast<std::uint32_t>(graph_.rules.size() - 1)};
   }
 

@@ -28,7 +28,8 @@ bool absorb(placement& where, const placement& other) noexcept {
   return changed;
 }
 
-factor_map::factor_map(const sharding_rule& rule, op_arrays arrays) : combiner_(rule.combiner()) {
+factor_map::factor_map(const sharding_rule& rule, op_arrays arrays, exchange exchanged)
+    : combiner_(rule.combiner()), exchanged_(exchanged) {
   const int operand_count = arrays.operand_count();
   const int result_count = arrays.result_count();
   for (const factor loop : rule.factors()) {
@@ -130,7 +131,7 @@ placement factor_map::runnable(placement assignment) const noexcept {
     return was_split;
   };
   for (int factor = 0; factor < factor_count(); ++factor) {
-    if (kind(factor) == factor_kind::exchanged) drop(factor);
+    if (kind(factor) == factor_kind::exchanged && exchanged_ == exchange::gathered) drop(factor);
   }
   for (bool dropped = !pointwise_; dropped;) {
     dropped = false;

@@ -83,6 +83,11 @@ strategy strategist::following(const node& at, int tensor, placement_id where) {
   });
 }
 
+strategy strategist::without_factor(const node& at, const strategy& chosen, int factor) {
+  const placement rest = graph_.rule_of(at).runnable(graph_.placements[chosen.assignment].without_dim(factor));
+  return describe(at, graph_.placements.intern(rest, graph_.placements.order_of(chosen.assignment)));
+}
+
 std::optional<strategy> strategist::passing_unreduced(const node& at, int count, placement_id partial) {
   const order_id order = graph_.placements.order_of(partial);
   const placement_id tiling = graph_.placements.intern(graph_.placements[partial].without_unreduced(), order);
@@ -141,7 +146,9 @@ void strategist::add_assignments(const node& at, std::span<const placement_id> t
     if (std::ranges::none_of(distinct, [&](const placement* seen) { return *seen == view; })) distinct.push_back(&view);
   }
 
-  const bool is_product = rule.reduces() && at.code != opcode::reduce && operand_count >= 2;
+  const bool is_product = operand_count >= 2 &&
+                          (at.code == opcode::dot || at.code == opcode::convolution || at.code == opcode::ragged_dot ||
+                           at.code == opcode::scaled_dot || (at.code == opcode::custom_call && rule.reduces()));
   const int least_parallelism = is_product ? strategy_search::implied_parallelism(rule, views_, operand_count) : 1;
   const auto offer = [&](const placement& merged) {
     const placement assignment = rule.runnable(merged);

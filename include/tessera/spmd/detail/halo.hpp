@@ -1,0 +1,39 @@
+// "Each tile needs this interval of the source": the one exchange behind slices, pads, windows and their kin.
+//
+//   source tiles   |0 1 2 3|4 5 6 7|8 9 . .|          a window of 3, padded by 1:
+//   wanted         f 0 1 2 3 4                        {.first = -1, .step = 4, .length = 6}
+//                          3 4 5 6 7 8
+//                                  7 8 9 f f f
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <tessera/spmd/detail/partitioner.hpp>
+
+namespace tessera::detail {
+
+/// Tile i wants `length` elements from index first + i * step on. The step may be 0 or negative.
+struct tile_intervals {
+  std::int64_t first = 0;
+  std::int64_t step = 0;
+  std::int64_t length = 0;
+
+  /// Tiles from this one on hold only padding, and may get anything.
+  std::optional<int> needy_tiles;
+};
+
+/// A dimension of a tile, and how the whole array is cut along it.
+struct cut_dim {
+  int dim = 0;
+  std::int64_t size = 0;  ///< In the whole array. The tile's own size along `dim` is how far tiles lie apart.
+  ordered_axes axes;
+};
+
+/// The wanted interval along one dimension, from however many tiles it spans. What lies outside the array is the
+/// scalar `filler`, or anything without one. Nothing is sent that a device has already, and an uncut dimension is
+/// only sliced and padded.
+tile fetch_intervals(program_writer& writer, tile source, const cut_dim& along, const tile_intervals& wanted,
+                     std::optional<tile> filler = std::nullopt);
+
+}  // namespace tessera::detail
