@@ -127,7 +127,8 @@ constexpr result<std::optional<Iota>> compose_transpose(const Iota& tiles, int_s
     for (const int dim : permutation) moved->dims.push_back(tiles.dims[dim]);
     inline_vector<digit, Iota::rank_capacity> order;
     append_transpose(order, tiles.dims, permutation);
-    if (!append_composition(moved->digits, tiles.digits, order, Iota::digit_capacity)) moved.reset();
+    if (!append_composition(moved->digits, tiles.digits, order, Iota::digit_capacity))
+      moved = std::optional<Iota>();  // clang cannot evaluate reset().
   });
 }
 
