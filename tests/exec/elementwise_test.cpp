@@ -32,14 +32,6 @@ struct recording {
   std::vector<recorded_case> cases;
 };
 
-bytes from_hex(const std::string& digits) {
-  bytes out;
-  for (std::size_t i = 0; i < digits.size(); i += 2) {
-    out.push_back(static_cast<std::byte>(std::stoi(digits.substr(i, 2), nullptr, 16)));
-  }
-  return out;
-}
-
 recording read_recording() {
   recording all;
   std::ifstream file(TESSERA_TEST_DATA "/elementwise_answers.txt");

@@ -31,6 +31,14 @@ append {
   return program;
 }
 
+inline std::vector<std::byte> from_hex(const std::string& digits) {
+  std::vector<std::byte> bytes;
+  for (std::size_t i = 0; i < digits.size(); i += 2) {
+    bytes.push_back(static_cast<std::byte>(std::stoi(digits.substr(i, 2), nullptr, 16)));
+  }
+  return bytes;
+}
+
 template <class T>
 array array_of(element_type type, const extents& sizes, const std::vector<T>& values) {
   return unwrap(array::from_bytes(array_shape(type, sizes), std::as_bytes(std::span(values))));
