@@ -64,7 +64,8 @@ void check_module(const std::string& source, const std::string& answer) {
 }
 
 TEST_CASE("kernels give XLA's answers") {
-  for (const std::filesystem::path path : std::filesystem::directory_iterator(TESSERA_TEST_DATA "/kernels")) {
+  for (const auto& file : std::filesystem::directory_iterator(TESSERA_TEST_DATA "/kernels")) {
+    const std::filesystem::path& path = file.path();
     if (path.extension() != ".hlo") continue;
     SUBCASE(path.stem().c_str()) {
       const std::vector<std::string> modules = modules_in(path);
