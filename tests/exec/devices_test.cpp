@@ -127,6 +127,7 @@ struct bare_machine {
   int exchanges = 0;
 
   static result<void> execute(std::size_t /*step*/, int /*device*/) { return {}; }
+  static std::int32_t choice(std::size_t /*step*/, int /*device*/) { return 0; }
   result<void> exchange(std::size_t /*step*/, int /*group*/) {
     ++exchanges;
     return {};

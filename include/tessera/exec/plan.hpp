@@ -4,9 +4,10 @@
 //   loop      b4 = maximum(b2 + b3, 0)        b3 is read with strides {0, 1}: a broadcast
 //   all-reduce b5 = b4                        b2, b4 and b5 share their bytes
 //
-// Calls are inlined and tuples are gone. Elementwise ops, reductions and all ops that only move elements become
-// fused loops, so a backend supplies one loop runner and a few kernels. All devices share the plan and one pool of
-// constants. Each has an arena, in which buffers that are never alive together share their bytes.
+// Calls are inlined, tuples are gone, and `while` and `conditional` are jumps. Elementwise ops, reductions and all ops
+// that only move elements become fused loops, so a backend supplies one loop runner and a few kernels. All devices
+// share the plan and one pool of constants. Each has an arena, in which buffers that are never alive together share
+// their bytes.
 #pragma once
 
 #include <cstddef>
@@ -67,7 +68,13 @@ struct collective {
   std::optional<int> dimension;
   scalar_function reducer;                  ///< Of all-reduce and reduce-scatter, applied in the members' order.
   std::optional<opcode> combiner;           ///< The reducer's op, if it is just that.
-  std::vector<std::optional<int>> sources;  ///< Of collective-permute, by device. Without one it receives zeros.
+  std::vector<std::optional<int>> sources;  ///< Of a permute or broadcast, by device. Without one it gets zeros.
+};
+
+/// The device goes on at one of the targets, which are positions in the plan. Of several, an input of one s32 chooses,
+/// and one that is out of range chooses the last. Only the end of a `while` jumps backwards.
+struct jump {
+  std::vector<std::size_t> targets;
 };
 
 /// The instruction that a step comes from; of a fused loop, the last.
@@ -77,7 +84,7 @@ struct step_origin {
 };
 
 struct step {
-  std::variant<loop, kernel, collective> work;
+  std::variant<loop, kernel, collective, jump> work;
   std::vector<array_ref> inputs;
   /// They overlap no input, except that a dense output of a loop or an all-reduce may lie exactly on a dense input.
   std::vector<array_ref> outputs;

@@ -5,11 +5,13 @@
 //
 // A device is a position in the plan. Its task runs steps until it meets a collective, and then ends, unless it is
 // the last of its group to arrive: that one makes the exchange and resumes the others. So 512 devices run on two cores.
+// Each device takes its own branches.
 #pragma once
 
 #include <atomic>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -19,10 +21,12 @@
 
 namespace tessera::exec {
 
-/// Holds the devices' memory and runs loops and kernels. It is called for several devices at once.
+/// Holds the devices' memory and runs loops and kernels, and reads the input of a jump. It is called for several
+/// devices at once.
 template <class T>
 concept backend = requires(T& kernels, std::size_t step, int device) {
   { kernels.execute(step, device) } -> std::same_as<result<void>>;
+  { kernels.choice(step, device) } -> std::same_as<std::int32_t>;
 };
 
 /// Makes a collective's exchange within one group, all of whose members stand at that step. It is called for several
@@ -70,10 +74,17 @@ class scheduler {
     void advance(int device) const {
       const std::vector<step>& steps = self.plan_->steps;
       std::size_t& position = self.positions_[device];
-      for (; position < steps.size() && !self.failed_.load(std::memory_order_relaxed); ++position) {
+      while (position < steps.size() && !self.failed_.load(std::memory_order_relaxed)) {
+        if (const auto* fork = std::get_if<jump>(&steps[position].work)) {
+          const std::size_t last = fork->targets.size() - 1;
+          const std::size_t chosen = last == 0 ? 0 : static_cast<std::uint32_t>(kernels.choice(position, device));
+          position = fork->targets[chosen < last ? chosen : last];
+          continue;
+        }
         const auto* meeting = std::get_if<collective>(&steps[position].work);
         if (meeting == nullptr) {
           if (!self.note(kernels.execute(position, device), position)) return;
+          ++position;
           continue;
         }
         const int group = meeting->groups->group_of[device];
@@ -81,9 +92,8 @@ class scheduler {
         if (!self.arrive(position, group, members.size())) return;
         if (!self.note(collectives.exchange(position, group), position)) return;
         for (const int member : members) {
-          if (member == device) continue;
           ++self.positions_[member];
-          resume(member);
+          if (member != device) resume(member);
         }
       }
     }

@@ -35,6 +35,10 @@ lowering lower_reduce;                                              // lower_red
 lowering lower_dot;                                                 // lower_dot.ipp
 lowering lower_collective, lower_collective_permute;                // lower_collectives.ipp
 lowering lower_custom_call;                                         // lower_custom_call.ipp
+lowering lower_collective_broadcast;                                // lower_collectives.ipp
+lowering lower_while, lower_conditional;                            // lower_control_flow.ipp
+lowering lower_start, lower_done;                                   // lower_wrappers.ipp
+lowering lower_map, lower_bitcast, lower_dimension_size;            // lower_wrappers.ipp
 
 /// Emits a computation's steps, with the calls in it inlined.
 result<leaf_refs> lower_computation(plan_builder& out, const hlo::module& program, hlo::computation_id computation,

@@ -3,6 +3,8 @@
 
 #include <optional>
 #include <span>
+#include <unordered_map>
+#include <vector>
 
 #include <tessera/exec/plan.hpp>
 
@@ -14,7 +16,21 @@ namespace tessera::exec::detail {
   return is_dense(ref) && ref.offset == 0 && ref.type == holder.type && ref.byte_size() == holder.size;
 }
 
-/// Drops the steps that no result needs, and joins loops with the loops that read them.
+/// Whether the step is done with each element of a dense input before it writes that element of a dense output.
+[[nodiscard]] bool works_by_element(const step& user) noexcept;
+
+/// The numbers of the buffers that the step reads or writes, once for each mention.
+[[nodiscard]] std::vector<std::size_t> buffers_of(const step& user);
+
+void rename_buffers(std::span<step> steps, const std::unordered_map<buffer_id, buffer_id>& new_names);
+
+/// Drops the others. A jump to one of those goes to the next that is kept.
+void keep_steps(plan& draft, const std::vector<bool>& kept);
+
+/// Drops the steps that no result, jump or side effect needs.
+void drop_unused_steps(plan& draft);
+
+/// Joins loops with the loops that read them. Requires: every step is needed, and every target follows a jump.
 void fuse_loops(plan& draft);
 
 /// The steps as one function of `parameters`, unless one of them is more than an op on those scalars.
@@ -24,5 +40,11 @@ void fuse_loops(plan& draft);
 
 /// Gives each buffer in use its offset in the arena.
 result<void> assign_buffers(plan& draft);
+
+/// Before that: lets the body of a `while` write a value's successor over it, where it is no longer read.
+void update_in_place(plan& draft);
+
+/// After it: drops copies of an array to where it lies, and jumps to the next step.
+void drop_idle_steps(plan& draft);
 
 }  // namespace tessera::exec::detail

@@ -4,7 +4,7 @@
 //
 // Every elementwise op becomes a loop of its own with a buffer of its own. Fusion joins the loops afterwards, and
 // buffers that are left without a reader take no memory. A buffer may be written by several steps, but all of them
-// come before the first that reads it.
+// come before the first that reads it. (What a `while` carries is the one exception.)
 #pragma once
 
 #include <cstddef>
@@ -24,6 +24,8 @@ class plan_builder {
   plan draft;
   step_origin origin;  ///< Given to each new step.
   int callee_depth = 0;
+  int region_depth = 0;  ///< Of loops and branches.
+  std::size_t lowered_instructions = 0;
 
   // Arrays.
 

@@ -1,6 +1,7 @@
-// A temporary holds its bytes from the first step that names it to the last. Each new one takes the smallest gap
-// that fits, and among equals the one freed last, which is the likeliest to be in the cache. Better still, a step
-// that works element by element writes over an input that it is the last to read.
+// A temporary holds its bytes from the first step that names it to the last, or to the end of a `while` that it
+// enters. Each new one takes the smallest gap that fits, and among equals the one freed last, which is the likeliest
+// to be in the cache. Better still, a step that works element by element writes over an input that it is the last to
+// read.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -61,20 +62,26 @@ class arena {
   std::int64_t size_ = 0;
 };
 
-inline std::vector<std::size_t> buffers_of(const step& user) {
-  std::vector<std::size_t> named;
-  for (const std::vector<array_ref>* refs : {&user.inputs, &user.outputs}) {
-    for (const array_ref& ref : *refs) {
-      named.push_back(hlo::index_of(ref.buffer));
-      if (ref.shift) named.push_back(hlo::index_of(*ref.shift));
+/// For each buffer, the last position at which its contents matter.
+inline std::vector<std::size_t> last_uses(const plan& draft) {
+  const std::size_t end = draft.steps.size();
+  std::vector<std::size_t> first_use(draft.buffers.size(), end);
+  std::vector<std::size_t> last_use(draft.buffers.size());
+  for (std::size_t position = 0; position < end; ++position) {
+    for (const std::size_t id : buffers_of(draft.steps[position])) {
+      first_use[id] = std::min(first_use[id], position);
+      last_use[id] = position;
+    }
+    const auto* back = std::get_if<jump>(&draft.steps[position].work);
+    if (back == nullptr) continue;
+    for (std::size_t repeated = back->targets[0]; repeated < position; ++repeated) {
+      for (const std::size_t id : buffers_of(draft.steps[repeated])) {
+        if (first_use[id] < back->targets[0]) last_use[id] = position;
+      }
     }
   }
-  return named;
-}
-
-inline bool works_by_element(const step& user) {
-  const auto* exchange = std::get_if<collective>(&user.work);
-  return exchange != nullptr ? exchange->code == opcode::all_reduce : std::holds_alternative<loop>(user.work);
+  for (const array_ref& ref : draft.results) last_use[hlo::index_of(ref.buffer)] = end;
+  return last_use;
 }
 
 }  // namespace tessera::exec::detail::liveness
@@ -83,12 +90,8 @@ namespace tessera::exec::detail {
 
 result<void> assign_buffers(plan& draft) {
   const std::size_t end = draft.steps.size();
-  std::vector<std::size_t> last_use(draft.buffers.size());
-  for (std::size_t position = 0; position < end; ++position) {
-    for (const std::size_t id : liveness::buffers_of(draft.steps[position])) last_use[id] = position;
-  }
-  for (const array_ref& ref : draft.results) last_use[hlo::index_of(ref.buffer)] = end;
-
+  std::vector<std::size_t> last_use = liveness::last_uses(draft);
+  std::vector<std::vector<std::size_t>> ending_at(end);
   liveness::arena memory;
   std::vector<bool> placed(draft.buffers.size());
   for (std::size_t id = 0; id < draft.buffers.size(); ++id) {
@@ -99,11 +102,11 @@ result<void> assign_buffers(plan& draft) {
     last_use[id] = end;
   }
   for (std::size_t position = 0; position < end; ++position) {
-    const std::vector<std::size_t> named = liveness::buffers_of(draft.steps[position]);
+    const std::vector<std::size_t> named = buffers_of(draft.steps[position]);
     const step& user = draft.steps[position];
     for (const array_ref& output : user.outputs) {
       const std::size_t heir = hlo::index_of(output.buffer);
-      if (placed[heir] || !liveness::works_by_element(user) || !is_whole(draft, output)) continue;
+      if (placed[heir] || !works_by_element(user) || !is_whole(draft, output)) continue;
       const auto spent = std::ranges::find_if(user.inputs, [&](const array_ref& input) {
         const std::size_t id = hlo::index_of(input.buffer);
         return last_use[id] == position && is_whole(draft, input) && input.byte_size() == output.byte_size() &&
@@ -117,8 +120,9 @@ result<void> assign_buffers(plan& draft) {
     for (const std::size_t id : named) {
       if (!placed[id]) TESSERA_TRY(memory.take(draft.buffers[id]));
       placed[id] = true;
+      if (last_use[id] != end) ending_at[last_use[id]].push_back(id);
     }
-    for (const std::size_t id : named) {
+    for (const std::size_t id : ending_at[position]) {
       if (last_use[id] != position) continue;
       memory.give_back(draft.buffers[id]);
       last_use[id] = end;

@@ -1,7 +1,8 @@
 // Joins each loop with the first loop that reads its result, if that reads it whole and in the same order.
 //
 // The steps are visited last to first. A joined loop runs where its last member stood, so no reader comes too early,
-// and nothing is computed twice: a value that a later step also reads becomes one more output.
+// and nothing is computed twice: a value that a later step also reads becomes one more output. Nothing is joined
+// across a jump.
 //
 // Members may differ in their sizes, as after a reshape. What matters is where an array's strides break the row-major
 // order: after every 32 elements, say, and every 256. If each break divides the next, they are the joined loop's sizes.
@@ -107,16 +108,14 @@ class fuser {
       for (const array_ref& ref : next.outputs) ++use_of(ref.buffer).writers;
     }
     for (const array_ref& ref : draft_.results) note_read(ref.buffer, end, false);
-    for (std::size_t index = end; index-- > 0;) {
-      if (is_needed(draft_.steps[index])) place(index);
-    }
-    std::vector<step> fused;
+    for (std::size_t index = end; index-- > 0;) place(index);
+    std::vector<bool> kept(end);
     for (std::size_t index = 0; index < end; ++index) {
-      if (groups_[index].members.empty()) continue;
+      kept[index] = !groups_[index].members.empty();
       step& last = draft_.steps[index];
-      fused.push_back(std::holds_alternative<loop>(last.work) ? join(groups_[index]) : std::move(last));
+      if (kept[index] && std::holds_alternative<loop>(last.work)) last = join(groups_[index]);
     }
-    draft_.steps = std::move(fused);
+    keep_steps(draft_, kept);
   }
 
  private:
@@ -134,15 +133,6 @@ class fuser {
 
   buffer_use& use_of(buffer_id id) { return uses_[hlo::index_of(id)]; }
 
-  bool is_needed(const step& candidate) {
-    if (const auto* work = std::get_if<kernel>(&candidate.work)) {
-      const auto* call = work->operation.get_if<custom_call_op>();
-      if (call != nullptr && call->custom_call_has_side_effect) return true;
-    }
-    return std::ranges::any_of(candidate.outputs,
-                               [&](const array_ref& ref) { return use_of(ref.buffer).first_reader.has_value(); });
-  }
-
   void note_read(buffer_id id, std::size_t position, bool in_order) {
     buffer_use& use = use_of(id);
     if (use.first_reader && *use.first_reader != position) use.has_later_reader = true;
@@ -157,7 +147,7 @@ class fuser {
   bool joins_reader(const step& member) {
     if (!is_map(draft_, member)) return false;
     const buffer_use& use = use_of(member.outputs[0].buffer);
-    if (use.writers != 1 || !use.first_reads_in_order) return false;
+    if (use.writers != 1 || !use.first_reads_in_order || use.first_reader > next_jump_) return false;
     group& reader = groups_[*use.first_reader];
     if (reader.members.size() == max_members) return false;
     std::optional<break_list> breaks = with_breaks_of(member, reader.breaks);
@@ -168,6 +158,7 @@ class fuser {
 
   void place(std::size_t index) {
     const step& member = draft_.steps[index];
+    if (std::holds_alternative<jump>(member.work)) next_jump_ = index;
     const bool is_loop = std::holds_alternative<loop>(member.work);
     const std::size_t position = joins_reader(member) ? *use_of(member.outputs[0].buffer).first_reader : index;
     if (is_loop && position == index) groups_[index].breaks = *with_breaks_of(member, {});
@@ -203,6 +194,7 @@ class fuser {
   plan& draft_;
   std::vector<buffer_use> uses_;
   std::vector<group> groups_;  ///< At the position of the last member.
+  std::size_t next_jump_ = draft_.steps.size();
 };
 
 }  // namespace tessera::exec::detail::fusion

@@ -59,14 +59,15 @@ inline device_groups expand(const id_lists& lists, group_mode mode, device_grid 
   return groups;
 }
 
-inline result<device_groups> resolve(const replica_groups& listed, group_mode mode, device_grid grid) {
+/// No id is in two of the lists, but some may be in none.
+inline result<id_lists> lists_of(const replica_groups& listed, group_mode mode, device_grid grid) {
   const id_space ids(mode, grid);
   id_lists lists;
   if (listed.empty()) {
     if (mode == group_mode::flattened) return invalid_input("use_global_device_ids=true needs replica_groups");
     lists.emplace_back(ids.size);
     std::iota(lists[0].begin(), lists[0].end(), 0);
-    return expand(lists, mode, grid);
+    return lists;
   }
   std::vector<bool> seen(static_cast<std::size_t>(ids.size));
   for (int group = 0; group < listed.group_count(); ++group) {
@@ -80,8 +81,25 @@ inline result<device_groups> resolve(const replica_groups& listed, group_mode mo
       list.push_back(id);
     }
   }
-  if (const auto missing = std::find(seen.begin(), seen.end(), false); missing != seen.end()) {
-    return invalid_input("no group of the collective has ", ids.noun, ' ', missing - seen.begin(), ", of ", ids.size);
+  return lists;
+}
+
+/// For each id, the first of its list.
+inline std::vector<std::optional<int>> leaders_of(const id_lists& lists, const id_space& ids) {
+  std::vector<std::optional<int>> leaders(static_cast<std::size_t>(ids.size));
+  for (const std::vector<int>& list : lists) {
+    for (const int id : list) leaders[id] = list.front();
+  }
+  return leaders;
+}
+
+inline result<device_groups> resolve(const replica_groups& listed, group_mode mode, device_grid grid) {
+  const id_space ids(mode, grid);
+  TESSERA_TRY_ASSIGN(const id_lists lists, lists_of(listed, mode, grid));
+  const std::vector<std::optional<int>> leaders = leaders_of(lists, ids);
+  if (const auto missing = std::find(leaders.begin(), leaders.end(), std::nullopt); missing != leaders.end()) {
+    return invalid_input("no group of the collective has ", ids.noun, ' ', missing - leaders.begin(), ", of ",
+                         ids.size);
   }
   return expand(lists, mode, grid);
 }
@@ -168,6 +186,25 @@ inline id_lists chains_of(const std::vector<std::optional<int>>& sources, const 
   return chains;
 }
 
+/// Each id gets the operands of its source, which is in its list, or else zeros.
+inline leaf_refs receive_from(plan_builder& out, const instruction& in, const std::vector<std::optional<int>>& sources,
+                              const id_lists& lists, group_mode mode) {
+  const device_grid grid = out.draft.grid;
+  const id_space ids(mode, grid);
+  collective work{.code = in.code(), .groups = out.share(expand(lists, mode, grid))};
+  const int id_stride = mode == group_mode::across_replicas ? grid.partitions : 1;
+  for (int device = 0; device < grid.device_count(); ++device) {
+    const int id = device / id_stride % ids.size;
+    work.sources.push_back(sources[id] ? std::optional(device + ((*sources[id] - id) * id_stride)) : std::nullopt);
+  }
+  leaf_refs results;
+  for (const array_ref& operand : in.operands) {
+    results.push_back(out.allocate(operand.type, operand.sizes));
+    if (operand.byte_size() > 0) out.emit(work, {out.dense(operand)}, {results.back()});
+  }
+  return results;
+}
+
 }  // namespace tessera::exec::detail::grouping
 
 namespace tessera::exec::detail {
@@ -214,19 +251,19 @@ result<leaf_refs> lower_collective_permute(plan_builder& out, const instruction&
     sources[target] = source;
   }
 
-  collective work{.code = opcode::collective_permute,
-                  .groups = out.share(grouping::expand(grouping::chains_of(sources, sends), mode, grid))};
-  const int id_stride = mode == group_mode::across_replicas ? grid.partitions : 1;
-  for (int device = 0; device < grid.device_count(); ++device) {
-    const int id = device / id_stride % ids.size;
-    work.sources.push_back(sources[id] ? std::optional(device + ((*sources[id] - id) * id_stride)) : std::nullopt);
+  return grouping::receive_from(out, in, sources, grouping::chains_of(sources, sends), mode);
+}
+
+result<leaf_refs> lower_collective_broadcast(plan_builder& out, const instruction& in) {
+  using grouping::group_mode;
+  const auto& attributes = in.operation.as<collective_broadcast_op>();
+  const group_mode mode = attributes.channel_id ? group_mode::across_partitions : group_mode::across_replicas;
+  TESSERA_TRY_ASSIGN(grouping::id_lists lists, grouping::lists_of(attributes.replica_groups, mode, out.draft.grid));
+  const std::vector<std::optional<int>> sources = grouping::leaders_of(lists, {mode, out.draft.grid});
+  for (int id = 0; id < std::ssize(sources); ++id) {
+    if (!sources[id]) lists.push_back({id});
   }
-  leaf_refs results;
-  for (const array_ref& operand : in.operands) {
-    results.push_back(out.allocate(operand.type, operand.sizes));
-    if (operand.byte_size() > 0) out.emit(work, {out.dense(operand)}, {results.back()});
-  }
-  return results;
+  return grouping::receive_from(out, in, sources, lists, mode);
 }
 
 }  // namespace tessera::exec::detail

@@ -11,11 +11,34 @@ namespace tessera::exec::detail::inlining {
 
 inline result<leaf_refs> forward_operands(plan_builder& /*out*/, const instruction& in) { return in.operands; }
 
+inline result<leaf_refs> forward_first_operand(plan_builder& /*out*/, const instruction& in) {
+  return leaf_refs(in.operands.begin(), in.operands.begin() + leaf_count(in.result_shape));
+}
+
 inline lowering* lowering_of(opcode code) noexcept {
   switch (code) {
+    case opcode::all_reduce_done:
+    case opcode::async_update:
     case opcode::copy:
+    case opcode::domain:
     case opcode::opt_barrier:
     case opcode::tuple: return forward_operands;
+    case opcode::add_dependency: return forward_first_operand;
+    case opcode::while_: return lower_while;
+    case opcode::conditional: return lower_conditional;
+    case opcode::all_gather_start:
+    case opcode::all_reduce_start:
+    case opcode::async_start:
+    case opcode::collective_permute_start:
+    case opcode::copy_start: return lower_start;
+    case opcode::all_gather_done:
+    case opcode::async_done:
+    case opcode::collective_permute_done:
+    case opcode::copy_done: return lower_done;
+    case opcode::map: return lower_map;
+    case opcode::bitcast: return lower_bitcast;
+    case opcode::get_dimension_size: return lower_dimension_size;
+    case opcode::collective_broadcast: return lower_collective_broadcast;
     case opcode::constant: return lower_constant;
     case opcode::iota: return lower_iota;
     case opcode::partition_id:
@@ -116,7 +139,7 @@ result<leaf_refs> lower_computation(plan_builder& out, const hlo::module& progra
                                     const leaf_refs& arguments) {
   std::vector<inlining::frame> stack;
   stack.push_back(inlining::enter(program, computation, arguments));
-  for (std::size_t budget = program.instruction_count() + inlining::max_inlined_instructions; budget > 0; --budget) {
+  while (++out.lowered_instructions <= program.instruction_count() + inlining::max_inlined_instructions) {
     inlining::frame& current = stack.back();
     const std::span<const hlo::instruction_id> order = program.instructions(current.computation);
     if (current.next == order.size()) {
@@ -128,7 +151,7 @@ result<leaf_refs> lower_computation(plan_builder& out, const hlo::module& progra
       continue;
     }
     const hlo::instruction_id id = order[current.next++];
-    if (program.opcode_of(id) == opcode::call) {
+    if (program.opcode_of(id) == opcode::call || program.opcode_of(id) == opcode::fusion) {
       stack.push_back(
           inlining::enter(program, program.callees(id).front(), inlining::operand_leaves(program, id, current)));
     } else if (program.opcode_of(id) != opcode::parameter) {
@@ -192,8 +215,11 @@ result<plan> make_plan(const hlo::module& program, device_grid grid) {
   TESSERA_TRY_ASSIGN(const detail::leaf_refs results,
                      detail::lower_computation(out, program, program.entry(), out.draft.parameters));
   for (const array_ref& leaf : results) out.draft.results.push_back(out.dense(leaf));
+  detail::drop_unused_steps(out.draft);
   detail::fuse_loops(out.draft);
+  detail::update_in_place(out.draft);
   TESSERA_TRY(detail::assign_buffers(out.draft));
+  detail::drop_idle_steps(out.draft);
   return std::move(out.draft);
 }
 

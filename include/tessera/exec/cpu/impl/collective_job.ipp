@@ -128,8 +128,7 @@ result<job> collective_job(const exec::step& step, const vector_kernels& kernels
   for (const std::vector<int>& members : exchange.groups->members)
     largest_group = std::max(largest_group, members.size());
   const auto per_task = static_cast<std::size_t>(ceil_div(task_elements, step.outputs[0].element_count()));
-  const auto receive =
-      exchange.code == opcode::collective_permute ? exchanges::receive_permuted : exchanges::receive_parts;
+  const auto receive = exchange.sources.empty() ? exchanges::receive_parts : exchanges::receive_permuted;
   const auto run = [&step, &exchange, per_task, receive](const task& work) -> result<void> {
     const std::size_t first = static_cast<std::size_t>(work.number) * per_task;
     for (std::size_t to = first; to < std::min(first + per_task, work.devices.size()); ++to) {

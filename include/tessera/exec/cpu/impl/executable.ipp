@@ -27,6 +27,7 @@ inline result<const vector_kernels*> kernels_for(std::optional<instruction_set> 
 
 inline result<job> prepare(const exec::step& step, const vector_kernels& vectors, const options& how) {
   if (std::holds_alternative<exec::loop>(step.work)) return loop_job(step, vectors);
+  if (std::holds_alternative<exec::jump>(step.work)) return job{.task_count = 0};
   if (std::holds_alternative<exec::collective>(step.work)) return collective_job(step, vectors);
   switch (const opcode code = std::get<exec::kernel>(step.work).operation.code()) {
     case opcode::custom_call: return custom_call_job(step, how.kernels);
@@ -53,6 +54,12 @@ struct machine {
   int threads = 1;
 
   [[nodiscard]] result<void> execute(std::size_t step, int device) const { return run(jobs[step], {&device, 1}); }
+
+  [[nodiscard]] std::int32_t choice(std::size_t step, int device) const noexcept {
+    std::int32_t index = 0;
+    std::memcpy(&index, memory.address(memory.plan->steps[step].inputs[0], device), sizeof index);
+    return index;
+  }
 
   [[nodiscard]] result<void> exchange(std::size_t step, int group) const {
     return run(jobs[step], std::get<exec::collective>(memory.plan->steps[step].work).groups->members[group]);
