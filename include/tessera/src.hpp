@@ -38,10 +38,12 @@
 #include <tessera/spmd/impl/flatten_annotations.ipp>
 #include <tessera/spmd/impl/flatten_control_flow.ipp>
 #include <tessera/spmd/impl/flatten_manual.ipp>
+#include <tessera/spmd/impl/halo.ipp>
 #include <tessera/spmd/impl/imported.ipp>
 #include <tessera/spmd/impl/indexing.ipp>
 #include <tessera/spmd/impl/lower_by_rule.ipp>
 #include <tessera/spmd/impl/lower_control_flow.ipp>
+#include <tessera/spmd/impl/lower_movement.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
 #include <tessera/spmd/impl/overlap_layout.ipp>
 #include <tessera/spmd/impl/partition.ipp>

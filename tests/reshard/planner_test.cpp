@@ -130,7 +130,7 @@ static_assert(rows_to_columns.steps().size() == 1 && rows_to_columns.steps()[0].
 static_assert(rows_to_columns.bytes_received() == 48 && rows_to_columns.peak_bytes() == 64);
 
 constexpr reshard_plan transposed_mesh = *plan_reshard({8, 8}, 4, on({{x}, {y}}), on({{y}, {x}}));
-static_assert(transposed_mesh.steps().size() == 2 && transposed_mesh.bytes_received() == 48);
+static_assert(transposed_mesh.collective_count() == 2 && transposed_mesh.bytes_received() == 32);
 static_assert(!plan_reshard({8}, 4, replicated, placement(4)));
 static_assert(std::ranges::forward_range<reshard_plan::step_range>);
 

@@ -87,6 +87,60 @@ void reshape(sketcher& s) {
   s.add(array_shape(type.type, sizes), "reshape", {x});
 }
 
+int sliced(sketcher& s, int x, std::optional<int> only_dim) {
+  shape type = s.type_of(x);
+  std::vector<text> ranges;
+  for (int dim = 0; dim < type.rank(); ++dim) {
+    const bool cuts = only_dim ? dim == *only_dim : s.one_in(2);
+    const int start = cuts && type[dim] > 0 ? s.below(type[dim]) : 0;
+    const std::int64_t limit = cuts && s.one_in(2) ? s.between(start, type[dim]) : type[dim];
+    const int stride = cuts && s.one_in(4) ? s.between(2, 3) : 1;
+    ranges.push_back(concat('[', start, ':', limit, ':', stride, ']'));
+    type.sizes[dim] = ceil_div(limit - start, stride);
+  }
+  return s.add(type, "slice", {x}, listed("slice", ranges));
+}
+
+void slice(sketcher& s) { sliced(s, s.any_array(1), std::nullopt); }
+
+void pad(sketcher& s) {
+  const int x = s.any_array(1);
+  shape type = s.type_of(x);
+  std::vector<text> sides;
+  for (std::int64_t& size : type.sizes) {
+    const bool pads = s.one_in(2);
+    const int interior = pads && s.one_in(3) ? s.between(1, 2) : 0;
+    size += std::max<std::int64_t>(size - 1, 0) * interior;
+    const int low = pads ? s.between(-size / 2, 5) : 0;
+    const int high = pads ? s.between(-size / 2, 5) : 0;
+    sides.push_back(concat(low, '_', high, '_', interior));
+    size += low + high;
+  }
+  s.add(type, "pad", {x, s.array_like(array_shape(type.type))}, concat(", padding=", joined(sides, "x")));
+}
+
+void reverse(sketcher& s) {
+  const int x = s.any_array(1);
+  dim_list dims = s.permutation(s.type_of(x).rank());
+  dims.resize(s.between(1, dims.size()));
+  s.add(s.type_of(x), "reverse", {x}, listed("dimensions", dims));
+}
+
+void concatenate(sketcher& s) {
+  const int x = s.any_array(1);
+  shape type = s.type_of(x);
+  const int dim = s.below(type.rank());
+  std::vector<int> parts;
+  std::int64_t total = 0;
+  for (int count = s.between(1, 3); count > 0; --count) {
+    type.sizes[dim] = s.random_size();
+    parts.push_back(s.one_in(2) ? sliced(s, x, dim) : s.one_in(2) ? x : s.array_like(type));
+    total += s.type_of(parts.back())[dim];
+  }
+  type.sizes[dim] = total;
+  s.add(type, "concatenate", parts, listed("dimensions", dim_list{dim}));
+}
+
 void reduce(sketcher& s) {
   const int x = s.any_array(1);
   const shape type = s.type_of(x);
@@ -137,8 +191,8 @@ void dot(sketcher& s) {
 }  // namespace
 
 sketch random_program(std::uint32_t seed) {
-  constexpr std::array families{elementwise, elementwise, constraint, source, broadcast,
-                                transpose,   reshape,     reduce,     dot,    dot};
+  constexpr std::array families{elementwise, elementwise, constraint, source,      broadcast, transpose, reshape,
+                                slice,       pad,         reverse,    concatenate, reduce,    dot,       dot};
   sketcher s(seed);
   for (int count = s.between(1, 6); count > 0; --count) families[s.below(families.size())](s);
   return std::move(s).finish();

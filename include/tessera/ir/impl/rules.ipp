@@ -120,6 +120,21 @@ inline sharding_rule dot_rule(const dot_op& dot, op_arrays arrays) {
   return rule.allow_identity_padding();
 }
 
+/// Factor d is dimension d of the result and of every operand that is no scalar. `moves` says along which ones
+/// elements change their index.
+template <class Moves>
+sharding_rule movement_rule(op_arrays arrays, Moves moves) {
+  sharding_rule rule;
+  for (int dim = 0; dim < arrays.result().rank(); ++dim) {
+    sharding_rule::dims places{result_dim(0, dim)};
+    for (int index = 0; index < arrays.operand_count(); ++index) {
+      if (arrays.operand(index).rank() > 0) places.push_back(operand_dim(index, dim));
+    }
+    rule.add({arrays.result()[dim], moves(dim) ? factor_kind::exchanged : factor_kind::parallel}, places);
+  }
+  return rule;
+}
+
 /// A collective that the program had already acts alike on every range of the dimensions that it does not name.
 inline sharding_rule collective_rule(const dim_list& named, op_arrays arrays) {
   sharding_rule rule;
@@ -199,6 +214,17 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
     case opcode::iota: return elementwise_rule(arrays);
     case opcode::reduce: return reduce_rule(operation.as<reduce_op>(), arrays, combiner);
     case opcode::reshape: return reshape_rule(arrays.operand(0), arrays.result());
+    case opcode::concatenate:
+      return movement_rule(arrays, [&](int dim) { return operation.as<concatenate_op>().dimensions.contains(dim); });
+    case opcode::pad:
+      return movement_rule(arrays, [&](int dim) {
+        const padding_dim padding = operation.as<pad_op>().padding[static_cast<std::size_t>(dim)];
+        return padding.low != 0 || padding.high != 0 || padding.interior != 0;
+      });
+    case opcode::reverse:
+      return movement_rule(arrays, [&](int dim) { return operation.as<reverse_op>().dimensions.contains(dim); });
+    case opcode::slice:
+      return movement_rule(arrays, [&](int dim) { return arrays.operand(0)[dim] != arrays.result()[dim]; });
     case opcode::transpose: return transpose_rule(operation.as<transpose_op>(), arrays.result());
     default: break;
   }

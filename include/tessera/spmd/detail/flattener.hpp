@@ -41,6 +41,7 @@ class flattener {
   result<void> add_entry_parameter(hlo::instruction_id id);
   result<void> add_computing(hlo::instruction_id id);
   [[nodiscard]] bool is_identity(hlo::instruction_id id);
+  pool_range absorb_slices(int dim);
   pool_range element_of(hlo::instruction_id tuple, int index);
 
   /// Adds a node with fresh results, which are manual along the digits of `manual`.

@@ -81,6 +81,13 @@ enum class node_kind : std::uint8_t {
 /// Where propagation may go through a node, numbered as in Shardy's spelling.
 enum class flow_direction : std::uint8_t { none, forward, backward, both };
 
+/// A run of elements along one dimension, and where it goes.
+struct segment {
+  std::int64_t source_start = 0;
+  std::int64_t target_start = 0;
+  std::int64_t length = 0;
+};
+
 struct node {
   opcode code = opcode::copy;
   node_kind kind = node_kind::op;
@@ -93,6 +100,7 @@ struct node {
   std::optional<rule_id> rule;
   std::uint32_t operand_count = 0;
   pool_range tensors;
+  pool_range segments;  ///< Of a concatenation: what it takes of each operand, for it sees through slices.
 };
 
 /// The entry, a loop's condition or body, or a branch. A loop's results and its body's outputs are only the values
@@ -125,6 +133,7 @@ struct graph {
   id_vector<value_id, value> values;
   id_vector<region_id, region> regions;
   std::vector<value_id> tensor_pool;
+  std::vector<segment> segment_pool;
   interner<shape, type_id> types;
   placement_table placements{device_count};
   std::deque<factor_map> rules;

@@ -36,4 +36,16 @@ struct cut_dim {
 tile fetch_intervals(program_writer& writer, tile source, const cut_dim& along, const tile_intervals& wanted,
                      std::optional<tile> filler = std::nullopt);
 
+/// Tiles of `length` of an array that has these segments of the source. The rest of it holds anything.
+/// Requires: the dimension is cut, and the segments are not empty, and rise without overlap in the target.
+tile fetch_segments(program_writer& writer, tile source, const cut_dim& along, std::span<const segment> segments,
+                    std::int64_t length);
+
+/// For tiles of `sizes` that hold these intervals along `dim`, which elements have an index in [start, limit).
+tile interval_mask(program_writer& writer, const extents& sizes, int dim, ordered_axes axes, const tile_intervals& held,
+                   std::int64_t start, std::int64_t limit);
+
+tile slice_along(program_writer& writer, tile source, int dim, std::int64_t start, std::int64_t limit,
+                 std::int64_t stride = 1);
+
 }  // namespace tessera::detail

@@ -36,6 +36,14 @@ void lower_barrier(partitioner& context, const node& at);
 void lower_manual_entry(partitioner& context, const node& at);
 void lower_manual_exit(partitioner& context, const node& at);
 
+// lower_movement.ipp
+
+void lower_slice(partitioner& context, const node& at);
+void lower_pad(partitioner& context, const node& at);
+void lower_reverse(partitioner& context, const node& at);
+void lower_concatenate(partitioner& context, const node& at);
+void lower_reshape(partitioner& context, const node& at);
+
 // lower_control_flow.ipp
 
 void lower_while(partitioner& context, const node& at);

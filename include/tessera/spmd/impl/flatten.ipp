@@ -157,6 +157,8 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
     }
     if (graph_.values[scratch_[0]].type == types_of(id)[0]) return stand_for(id, add_to_pool(bindings_, scratch_));
   }
+  const auto* const joining = source_.op_of(id).get_if<concatenate_op>();
+  const pool_range segments = joining != nullptr ? absorb_slices(joining->dimensions[0]) : pool_range();
   TESSERA_TRY_ASSIGN(const annotation_reader::leaves given, annotations_.read(id));
   TESSERA_TRY_ASSIGN(placement_id manual, manual_scope_of(id, scratch_));
   for (const std::optional<annotation>& leaf : given) {
@@ -165,7 +167,8 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
     }
   }
   const bool live = code == opcode::parameter || flattening::has_side_effect(source_.op_of(id));
-  const node_id added = add_node({.code = code, .live = live, .source = id}, scratch_, types_of(id), manual);
+  const node_id added =
+      add_node({.code = code, .live = live, .source = id, .segments = segments}, scratch_, types_of(id), manual);
   bind(id, add_to_pool(bindings_, results_of(added)));
   for (std::size_t leaf = 0; leaf < given.size(); ++leaf) {
     if (given[leaf]) TESSERA_TRY(annotate(leaves_of(id)[leaf], *given[leaf]));
@@ -174,6 +177,29 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
     tie(std::span(scratch_).subspan(leaf, 1), leaves_of(id).subspan(leaf, 1), id);
   }
   return {};
+}
+
+// A slice that only cuts `dim` would move its elements into tiles of its own, and the concatenation move them again.
+pool_range flattener::absorb_slices(int dim) {
+  const pool_range segments{static_cast<std::uint32_t>(graph_.segment_pool.size()),
+                            static_cast<std::uint32_t>(scratch_.size())};
+  std::int64_t offset = 0;
+  for (value_id& operand : scratch_) {
+    segment taken{0, offset, graph_.type_of(operand)[dim]};
+    offset += taken.length;
+    if (const node& producer = graph_.producer_of(operand);
+        producer.code == opcode::slice && !graph_.values[operand].annotated) {
+      const slice_dim range = graph_.op_of(producer).as<slice_op>().slice[static_cast<std::size_t>(dim)];
+      extents sizes = graph_.type_of(graph_.operands(producer)[0]).sizes;
+      sizes[dim] = taken.length;
+      if (range.stride == 1 && sizes == graph_.type_of(operand).sizes) {
+        taken.source_start = range.start;
+        operand = graph_.operands(producer)[0];
+      }
+    }
+    graph_.segment_pool.push_back(taken);
+  }
+  return segments;
 }
 
 node_id flattener::add_node(node fresh, std::span<const value_id> operands, std::span<const type_id> result_types,

@@ -14,6 +14,11 @@ lowering lowering_for(const node& at) noexcept {
     default: break;
   }
   switch (at.code) {
+    case opcode::concatenate: return lower_concatenate;
+    case opcode::pad: return lower_pad;
+    case opcode::reshape: return lower_reshape;
+    case opcode::reverse: return lower_reverse;
+    case opcode::slice: return lower_slice;
     case opcode::conditional: return lower_conditional;
     case opcode::constant: return lower_tuple_constant;
     case opcode::opt_barrier: return lower_barrier;

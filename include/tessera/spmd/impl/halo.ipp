@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <tuple>
+#include <vector>
+
+#include <tessera/spmd/detail/emit_overlaps.hpp>
+#include <tessera/spmd/detail/halo.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
+
+namespace tessera::detail {
+namespace halos {
+
+inline std::int64_t floor_div(std::int64_t a, std::int64_t b) noexcept { return (a / b) - (a % b < 0 ? 1 : 0); }
+
+inline shape with_length(const shape& type, int dim, std::int64_t length) {
+  shape changed = array_shape(type.type, type.sizes);
+  changed.sizes[dim] = length;
+  return changed;
+}
+
+inline tile anything(program_writer& writer, const shape& type) {
+  return writer.splat(writer.make(scalar_constant(type.type, 0), {}, array_shape(type.type)), type);
+}
+
+/// `axes`, and then the digits that it leaves of all devices.
+inline axis_list completed(axis_span axes, int device_count) {
+  axis_list all;
+  for (const digit axis : axes) append_axis(all, axis);
+  for (const digit axis : placement(device_count).split(0, axes).replicated_axes()) append_axis(all, axis);
+  return all;
+}
+
+/// Every tile takes the same parts of the tiles at the same distances, round the ring.
+inline tile fetch_alike(program_writer& writer, tile source, const cut_dim& along, std::int64_t first,
+                        std::int64_t length, bool wraps) {
+  const shape& type = writer.shape_of(source);
+  const std::int64_t pitch = type[along.dim];
+  const int count = index_count(along.axes.digits);
+  const std::array all{digit{writer.device_count(), 1}};
+  tile_list parts;
+  for (std::int64_t at = first; at < first + length;) {
+    const std::int64_t distance = floor_div(at, pitch);
+    const std::int64_t start = at - (distance * pitch);
+    // Tiles this far away exist for nobody.
+    const bool is_before = !wraps && distance <= -count;
+    const bool is_after = !wraps && at >= along.size;
+    const std::int64_t end =
+        std::min(first + length, is_after ? first + length : (is_before ? 1 - count : distance + 1) * pitch);
+    const shape part_type = with_length(type, along.dim, end - at);
+    tile part = is_before || is_after ? anything(writer, part_type)
+                                      : slice_along(writer, source, along.dim, start, start + end - at);
+    if (const auto turn = static_cast<int>((((-distance) % count) + count) % count);
+        turn != 0 && !is_before && !is_after) {
+      const reshard_step orders{.device_order = along.axes.order, .receiver_order = along.axes.order};
+      const device_pairs pairs = in_step_orders(orders, device_pairs::between(all, all, along.axes.digits, turn));
+      part = writer.make(collective_permute_op{writer.next_channel_id(), pairs}, {part}, part_type);
+    }
+    parts.push_back(part);
+    at = end;
+  }
+  return parts.size() == 1 ? parts[0]
+                           : writer.make(concatenate_op{{along.dim}}, parts, with_length(type, along.dim, length));
+}
+
+/// Adds what a target tile shares with each source tile, given that [start, end) of the source goes to `target_start`.
+inline void add_overlaps(std::vector<tile_overlap>& overlaps, std::int64_t pitch, int target, std::int64_t start,
+                         std::int64_t end, std::int64_t target_start) {
+  for (std::int64_t at = start; at < end;) {
+    const std::int64_t length = std::min(end - at, pitch - (at % pitch));
+    overlaps.push_back({static_cast<int>(at / pitch), target, at % pitch, target_start + at - start, length});
+    at += length;
+  }
+}
+
+/// What tiles keep goes in turns of its own, which cost nothing. Of the rest the longest go first.
+inline std::vector<overlap_turn> in_turns(std::vector<tile_overlap> overlaps, int count) {
+  std::ranges::sort(overlaps, {}, [](const tile_overlap& each) {
+    return std::tuple(-each.length, each.target_tile, each.target_start);
+  });
+  std::vector<overlap_turn> turns;
+  std::vector<std::vector<bool>> busy;  // For each turn: the senders, then the receivers.
+  for (const tile_overlap& each : overlaps) {
+    const bool is_kept = each.source_tile == each.target_tile;
+    const auto sender = static_cast<std::size_t>(each.source_tile);
+    const auto receiver = static_cast<std::size_t>(count) + static_cast<std::size_t>(each.target_tile);
+    std::size_t turn = 0;
+    while (turn < turns.size() && (turns[turn].is_diagonal != is_kept || busy[turn][sender] || busy[turn][receiver]))
+      ++turn;
+    if (turn == turns.size()) {
+      turns.push_back({.length = each.length, .is_diagonal = is_kept});
+      busy.emplace_back(2 * static_cast<std::size_t>(count));
+    }
+    turns[turn].overlaps.push_back(each);
+    busy[turn][sender] = busy[turn][receiver] = true;
+  }
+  return turns;
+}
+
+inline tile send(program_writer& writer, tile source, const cut_dim& along, std::vector<tile_overlap> overlaps,
+                 std::int64_t length) {
+  const shape& type = writer.shape_of(source);
+  const shape wanted = with_length(type, along.dim, length);
+  if (overlaps.empty()) return anything(writer, wanted);
+  const int count = index_count(along.axes.digits);
+  std::vector<dim_overlaps> dims(static_cast<std::size_t>(type.rank()));
+  dims[static_cast<std::size_t>(along.dim)] = {count, count, in_turns(std::move(overlaps), count)};
+  const axis_list devices = completed(along.axes.digits, writer.device_count());
+  const reshard_step step{.kind = reshard_step_kind::send_overlaps,
+                          .senders = devices,
+                          .receivers = devices,
+                          .sizes = wanted.sizes,
+                          .overlaps = dims,
+                          .device_order = along.axes.order,
+                          .receiver_order = along.axes.order};
+  return overlap_emitter<program_writer>(writer, step, type).emit(source);
+}
+
+inline tile fetch_uncut(program_writer& writer, tile source, const cut_dim& along, const tile_intervals& wanted,
+                        std::optional<tile> filler) {
+  const shape& type = writer.shape_of(source);
+  const std::int64_t start = std::clamp<std::int64_t>(wanted.first, 0, along.size);
+  const std::int64_t end = std::clamp<std::int64_t>(wanted.first + wanted.length, start, along.size);
+  const tile inside = slice_along(writer, source, along.dim, start, end);
+  if (end - start == wanted.length) return inside;
+  pad_op pad{std::vector<padding_dim>(static_cast<std::size_t>(type.rank()))};
+  const std::int64_t low = std::clamp<std::int64_t>(-wanted.first, 0, wanted.length);
+  pad.padding[static_cast<std::size_t>(along.dim)] = {low, wanted.length - low - (end - start)};
+  return writer.make(pad, {inside, filler ? *filler : anything(writer, array_shape(type.type))},
+                     with_length(type, along.dim, wanted.length));
+}
+
+}  // namespace halos
+
+tile slice_along(program_writer& writer, tile source, int dim, std::int64_t start, std::int64_t limit,
+                 std::int64_t stride) {
+  const shape& type = writer.shape_of(source);
+  if (start == 0 && limit == type[dim] && stride == 1) return source;
+  slice_op slice;
+  for (const std::int64_t size : type.sizes) slice.slice.push_back({0, size});
+  slice.slice[static_cast<std::size_t>(dim)] = {start, limit, stride};
+  return writer.make(slice, {source}, halos::with_length(type, dim, ceil_div(limit - start, stride)));
+}
+
+tile interval_mask(program_writer& writer, const extents& sizes, int dim, ordered_axes axes, const tile_intervals& held,
+                   std::int64_t start, std::int64_t limit) {
+  const std::int64_t reach =
+      std::abs(held.first) + (std::abs(held.step) * index_count(axes.digits)) + held.length + limit;
+  const shape line = array_shape(index_type_for(reach), {sizes[dim]});
+  index_writer indices(writer, writer.device_count(), line.type);
+  const tile offset = indices.apply(held.step < 0 ? opcode::subtract : opcode::add, indices.constant(held.first),
+                                    indices.own_index(axes.digits, std::abs(held.step), axes.order));
+  const tile index = writer.apply(opcode::add, writer.make(iota_op{0}, {}, line), offset);
+  const tile inside =
+      writer.apply(opcode::and_, writer.compare(comparison_direction::ge, index, indices.constant(start)),
+                   writer.compare(comparison_direction::lt, index, indices.constant(limit)));
+  return writer.make(broadcast_op{{dim}}, {inside}, array_shape(element_type::pred, sizes));
+}
+
+tile fetch_intervals(program_writer& writer, tile source, const cut_dim& along, const tile_intervals& wanted,
+                     std::optional<tile> filler) {
+  const shape& type = writer.shape_of(source);
+  const shape result = halos::with_length(type, along.dim, wanted.length);
+  if (result.element_count() == 0 || along.size == 0)
+    return filler ? writer.splat(*filler, result) : halos::anything(writer, result);
+  const int count = index_count(along.axes.digits);
+  if (count == 1) return halos::fetch_uncut(writer, source, along, wanted, filler);
+
+  const int needy = std::clamp(wanted.needy_tiles.value_or(count), 1, count);
+  const std::int64_t pitch = type[along.dim];
+  tile fetched{};
+  if (wanted.step == pitch) {
+    fetched = halos::fetch_alike(writer, source, along, wanted.first, wanted.length, false);
+  } else {
+    std::vector<tile_overlap> overlaps;
+    for (int target = 0; target < needy; ++target) {
+      const std::int64_t first = wanted.first + (target * wanted.step);
+      const std::int64_t start = std::max<std::int64_t>(first, 0);
+      halos::add_overlaps(overlaps, pitch, target, start, std::min(first + wanted.length, along.size), start - first);
+    }
+    fetched = halos::send(writer, source, along, std::move(overlaps), wanted.length);
+  }
+  const std::int64_t last = wanted.first + ((needy - 1) * wanted.step);
+  if (!filler || (std::min(wanted.first, last) >= 0 && std::max(wanted.first, last) + wanted.length <= along.size))
+    return fetched;
+  return writer.select(interval_mask(writer, result.sizes, along.dim, along.axes, wanted, 0, along.size), fetched,
+                       *filler);
+}
+
+tile fetch_segments(program_writer& writer, tile source, const cut_dim& along, std::span<const segment> segments,
+                    std::int64_t length) {
+  const std::int64_t pitch = writer.shape_of(source)[along.dim];
+  const segment& front = segments.front();
+  if (pitch == length && segments.size() == 1 && front.length >= pitch) {
+    return fetch_intervals(writer, source, along, {front.source_start - front.target_start, pitch, pitch});
+  }
+  const bool is_rotation = segments.size() == 2 && pitch == length &&
+                           pitch * index_count(along.axes.digits) == along.size && front.target_start == 0 &&
+                           front.source_start + front.length == along.size && segments[1].source_start == 0 &&
+                           segments[1].target_start == front.length;
+  if (is_rotation) return halos::fetch_alike(writer, source, along, front.source_start, length, true);
+
+  std::vector<tile_overlap> overlaps;
+  for (const auto [source_start, target_start, size] : segments) {
+    for (std::int64_t done = 0; done < size;) {
+      const std::int64_t at = target_start + done;
+      const std::int64_t part = std::min(size - done, length - (at % length));
+      halos::add_overlaps(overlaps, pitch, static_cast<int>(at / length), source_start + done,
+                          source_start + done + part, at % length);
+      done += part;
+    }
+  }
+  return halos::send(writer, source, along, std::move(overlaps), length);
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,289 @@
+// Slices, pads, reversals, concatenations and uneven reshapes: each tile fetches the interval that it is made of.
+
+#include <algorithm>
+#include <vector>
+
+#include <tessera/spmd/detail/halo.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
+#include <tessera/spmd/device_index.hpp>
+
+namespace tessera::detail {
+namespace movement {
+
+/// An operand that lies whole along a dimension anyway needs no exchange there: the result can be split afterwards.
+/// Factor d of these ops is dimension d.
+inline strategy choose_exchanges(partitioner& context, const node& at, std::size_t moved_operands) {
+  const auto cost = [&](const strategy& way) {
+    double sum = 0;
+    for (std::size_t index = 0; index < moved_operands; ++index) {
+      sum += context.cost_of_tile(context.flat.operands(at)[index], context.strategies.placements_of(way)[index]);
+    }
+    return sum;
+  };
+  strategy chosen = choose_strategy(context, at);
+  const factor_map& rule = context.flat.rule_of(at);
+  for (int dim = 0; dim < rule.factor_count(); ++dim) {
+    if (rule.kind(dim) != factor_kind::exchanged || context.flat.placements[chosen.assignment].axes(dim).empty())
+      continue;
+    const strategy whole = context.strategies.without_factor(at, chosen, dim);
+    if (cost(whole) <= cost(chosen)) chosen = whole;
+  }
+  return chosen;
+}
+
+/// The dimensions of an op with one moved operand, as one strategy cuts them.
+struct cuts {
+  const graph& flat;
+  const node& at;
+  placement_id assignment;
+
+  [[nodiscard]] const shape& input() const { return flat.type_of(flat.operands(at)[0]); }
+  [[nodiscard]] const shape& output() const { return flat.type_of(flat.results(at)[0]); }
+  [[nodiscard]] int count(int dim) const { return flat.placements[assignment].tile_count(dim); }
+  [[nodiscard]] bool exchanges(int dim) const {
+    return count(dim) > 1 && flat.rule_of(at).kind(dim) == factor_kind::exchanged;
+  }
+  [[nodiscard]] std::int64_t result_tile(int dim) const { return ceil_div(output()[dim], count(dim)); }
+  [[nodiscard]] cut_dim along(int dim) const { return {dim, input()[dim], flat.placements.axes(assignment, dim)}; }
+
+  /// Result tile i is made of `length` elements from first + i * step on.
+  [[nodiscard]] tile_intervals intervals(int dim, std::int64_t first, std::int64_t step, std::int64_t length) const {
+    return {first, step, length,
+            result_tile(dim) == 0 ? 0 : static_cast<int>(ceil_div(output()[dim], result_tile(dim)))};
+  }
+};
+
+/// The part of an operand that lies whole on every device, for each tile of a result that has it from `offset` on.
+inline tile place_locally(program_writer& writer, tile whole, int dim, ordered_axes axes, std::int64_t offset,
+                          const shape& result) {
+  pad_op pad{std::vector<padding_dim>(static_cast<std::size_t>(result.rank()))};
+  pad.padding[static_cast<std::size_t>(dim)] = {result[dim], result[dim]};
+  shape padded = array_shape(result.type, writer.shape_of(whole).sizes);
+  padded.sizes[dim] += 2 * result[dim];
+  index_writer indices(writer, writer.device_count(), index_type_for(result[dim] * (index_count(axes.digits) + 2)));
+  tile_list operands(result.rank() + 1, indices.constant(0));
+  operands[0] =
+      writer.make(pad, {whole, writer.make(scalar_constant(result.type, 0), {}, array_shape(result.type))}, padded);
+  // A start that is clamped belongs to a tile that has nothing of the operand.
+  operands[dim + 1] = indices.apply_constant(opcode::add, indices.own_index(axes.digits, result[dim], axes.order),
+                                             result[dim] - offset);
+  return writer.make(dynamic_slice_op{result.sizes}, operands, result);
+}
+
+/// A run of dimensions on each side of a reshape that have the same elements.
+struct dim_group {
+  int first_in = 0;
+  int end_in = 0;
+  int first_out = 0;
+  int end_out = 0;
+};
+
+/// Each begins with a dimension larger than 1 on both sides.
+inline std::vector<dim_group> groups_of(const shape& input, const shape& output) {
+  std::vector<dim_group> groups;
+  for (int in = 0, out = 0; input.element_count() > 0;) {
+    while (in < input.rank() && input[in] == 1) ++in;
+    while (out < output.rank() && output[out] == 1) ++out;
+    if (in == input.rank()) break;
+    dim_group group{in, in + 1, out, out + 1};
+    for (std::int64_t taken = input[in], given = output[out]; taken != given;) {
+      if (taken < given) {
+        taken *= input[group.end_in++];
+      } else {
+        given *= output[group.end_out++];
+      }
+    }
+    in = group.end_in;
+    out = group.end_out;
+    groups.push_back(group);
+  }
+  return groups;
+}
+
+inline std::int64_t elements_in(const extents& sizes, int first, int end) {
+  return product(std::span(sizes.begin() + first, sizes.begin() + end));
+}
+
+}  // namespace movement
+
+void lower_slice(partitioner& context, const node& at) {
+  const strategy chosen = movement::choose_exchanges(context, at, 1);
+  const movement::cuts cut{context.flat, at, chosen.assignment};
+  program_writer& writer = context.writer;
+  const slice_op& whole = context.flat.op_of(at).as<slice_op>();
+  tile part = operand_tiles(context, at, chosen)[0];
+
+  slice_op local = whole;
+  shape sliced = array_shape(cut.output().type, cut.output().sizes);
+  for (int dim = 0; dim < sliced.rank(); ++dim) {
+    if (cut.count(dim) > 1) local.slice[dim] = {0, sliced.sizes[dim] = writer.shape_of(part)[dim]};
+  }
+  if (sliced.sizes != writer.shape_of(part).sizes) part = writer.restate_as(local, at.source, {&part, 1}, sliced);
+  for (int dim = 0; dim < sliced.rank(); ++dim) {
+    if (!cut.exchanges(dim)) continue;
+    const auto [start, limit, stride] = whole.slice[dim];
+    const std::int64_t length = std::max<std::int64_t>(0, ((cut.result_tile(dim) - 1) * stride) + 1);
+    cut_dim along = cut.along(dim);
+    along.size = limit;  // What lies beyond would only land in padding.
+    part = fetch_intervals(writer, part, along, cut.intervals(dim, start, cut.result_tile(dim) * stride, length));
+    part = slice_along(writer, part, dim, 0, length, stride);
+  }
+  define_results(context, at, chosen, part);
+}
+
+void lower_pad(partitioner& context, const node& at) {
+  const strategy chosen = movement::choose_exchanges(context, at, 1);
+  const movement::cuts cut{context.flat, at, chosen.assignment};
+  program_writer& writer = context.writer;
+  tile_list operands = operand_tiles(context, at, chosen);
+  pad_op local = context.flat.op_of(at).as<pad_op>();
+  for (int dim = 0; dim < cut.input().rank(); ++dim) {
+    if (!cut.exchanges(dim)) continue;
+    const padding_dim padding = std::exchange(local.padding[dim], {});
+    cut_dim along = cut.along(dim);
+    if (padding.interior > 0 && along.size > 0) {
+      pad_op spread{std::vector<padding_dim>(local.padding.size())};
+      spread.padding[dim] = {0, padding.interior, padding.interior};
+      shape longer = array_shape(cut.input().type, writer.shape_of(operands[0]).sizes);
+      longer.sizes[dim] *= padding.interior + 1;
+      operands[0] = writer.make(spread, operands, longer);
+      along.size += (along.size - 1) * padding.interior;
+    }
+    operands[0] =
+        fetch_intervals(writer, operands[0], along,
+                        cut.intervals(dim, -padding.low, cut.result_tile(dim), cut.result_tile(dim)), operands[1]);
+  }
+  const auto is_none = [](padding_dim each) { return each.low == 0 && each.high == 0 && each.interior == 0; };
+  const shape result =
+      array_shape(cut.output().type, tile_sizes(context.flat.placements[chosen.assignment], cut.output().sizes));
+  define_results(context, at, chosen,
+                 std::ranges::all_of(local.padding, is_none) ? operands[0]
+                                                             : writer.restate_as(local, at.source, operands, result));
+}
+
+void lower_reverse(partitioner& context, const node& at) {
+  const strategy chosen = movement::choose_exchanges(context, at, 1);
+  const movement::cuts cut{context.flat, at, chosen.assignment};
+  tile part = operand_tiles(context, at, chosen)[0];
+  for (int dim = 0; dim < cut.input().rank(); ++dim) {
+    if (!cut.exchanges(dim)) continue;
+    const std::int64_t length = cut.result_tile(dim);
+    part = fetch_intervals(context.writer, part, cut.along(dim),
+                           cut.intervals(dim, cut.input()[dim] - length, -length, length));
+  }
+  define_results(context, at, chosen,
+                 context.writer.restate(at.source, {&part, 1}, context.writer.output().shape_id_of(part)));
+}
+
+void lower_concatenate(partitioner& context, const node& at) {
+  graph& flat = context.flat;
+  program_writer& writer = context.writer;
+  const strategy chosen = movement::choose_exchanges(context, at, at.operand_count);
+  const int dim = flat.op_of(at).as<concatenate_op>().dimensions[0];
+  const ordered_axes axes = flat.placements.axes(chosen.assignment, dim);
+  const hlo::shape_id result_id =
+      context.tile_shape(flat.values[flat.results(at)[0]].type, context.strategies.placements_of(chosen).back());
+  const shape& result = writer.output()[result_id];
+  const auto operands = flat.operands(at);
+  const std::span<const segment> segments = at.segments.in(flat.segment_pool);
+  if (axes.digits.empty()) {
+    tile_list parts = operand_tiles(context, at, chosen);
+    for (int index = 0; index < parts.size(); ++index) {
+      parts[index] = slice_along(writer, parts[index], dim, segments[index].source_start,
+                                 segments[index].source_start + segments[index].length);
+    }
+    define_results(context, at, chosen, writer.restate(at.source, parts, result_id));
+    return;
+  }
+
+  const placement_id split = context.strategies.placements_of(chosen)[0];
+  const placement_id whole = context.strategies.placements_of(context.strategies.without_factor(at, chosen, dim))[0];
+  std::optional<tile> joined;
+  const auto include = [&](tile part, const segment& range) {
+    const tile_intervals held{0, result[dim], result[dim]};
+    joined = joined ? writer.select(interval_mask(writer, result.sizes, dim, axes, held, range.target_start,
+                                                  range.target_start + range.length),
+                                    part, *joined)
+                    : part;
+  };
+  for (std::size_t index = 0; index < operands.size() && result.element_count() > 0; ++index) {
+    // The parts of one array travel together, so that a rotation is one exchange.
+    if (std::ranges::count(operands.first(index), operands[index]) != 0) continue;
+    std::vector<segment> own;
+    for (std::size_t other = index; other < operands.size(); ++other) {
+      if (operands[other] == operands[index] && segments[other].length > 0) own.push_back(segments[other]);
+    }
+    if (own.empty()) continue;
+    if (context.cost_of_tile(operands[index], whole) <= context.cost_of_tile(operands[index], split)) {
+      for (const segment& range : own) {
+        const tile part = slice_along(writer, context.tile_of(operands[index], whole), dim, range.source_start,
+                                      range.source_start + range.length);
+        include(movement::place_locally(writer, part, dim, axes, range.target_start, result), range);
+      }
+      continue;
+    }
+    const cut_dim along{dim, flat.type_of(operands[index])[dim], axes};
+    const tile part = fetch_segments(writer, context.tile_of(operands[index], split), along, own, result[dim]);
+    for (const segment& range : own) {
+      if (joined != part) include(part, range);
+    }
+  }
+  define_results(
+      context, at, chosen,
+      joined ? *joined
+             : writer.splat(writer.make(scalar_constant(result.type, 0), {}, array_shape(result.type)), result));
+}
+
+// The rule covers tiles that a reshape maps onto tiles. Where it would gather the leading dimension of a group, each
+// tile is still one interval of the group's elements, before and after, and only the ends need move.
+void lower_reshape(partitioner& context, const node& at) {
+  graph& flat = context.flat;
+  const value_id operand = flat.operands(at)[0];
+  const value_id result = flat.results(at)[0];
+  const placement_id resting = context.resting_place(operand);
+  const placement& from = flat.placements[resting];
+  const placement& kept =
+      flat.placements[context.strategies.placements_of(context.strategies.following(at, 0, resting))[0]];
+  if (kept == from || !from.unreduced_axes().empty() || context.is_made_on_demand(operand) ||
+      flat.values[operand].manual != flat.values[result].manual) {
+    return lower_by_rule(context, at);
+  }
+
+  const shape& input = flat.type_of(operand);
+  const shape& output = flat.type_of(result);
+  const std::vector<movement::dim_group> groups = movement::groups_of(input, output);
+  placement to = flat.placements[flat.values[result].manual];
+  for (const auto& group : groups) {
+    if (2 * output[group.first_out] >= from.tile_count(group.first_in))
+      to.split(group.first_out, from.axes(group.first_in));
+  }
+  if (index_count(to.used_axes()) != index_count(from.used_axes())) return lower_by_rule(context, at);
+  const placement_id reached = flat.placements.intern(to, flat.placements.order_of(resting));
+  const auto onward = [&](placement_id where) {
+    return context.strategies.reshard_cost(flat.values[result].type, where, flat.values[result].where);
+  };
+  const strategy plain = choose_strategy(context, at);
+  const auto plain_places = context.strategies.placements_of(plain);
+  const bool is_free = flat.values[result].where == flat.values[result].manual && !flat.values[result].annotated;
+  if (!is_free && context.cost_of_tile(operand, plain_places[0]) + onward(plain_places[1]) <= onward(reached))
+    return lower_by_rule(context, at);
+
+  program_writer& writer = context.writer;
+  const extents before = tile_sizes(from, input.sizes);
+  const extents after = tile_sizes(to, output.sizes);
+  shape flattened = array_shape(input.type);
+  for (const auto& group : groups)
+    flattened.sizes.push_back(movement::elements_in(before, group.first_in, group.end_in));
+  tile part = writer.make(opcode::reshape, {context.tile_of(operand, resting)}, flattened);
+  for (int dim = 0; dim < flattened.rank(); ++dim) {
+    const movement::dim_group& group = groups[dim];
+    const std::int64_t length = movement::elements_in(after, group.first_out, group.end_out);
+    const cut_dim along{dim, movement::elements_in(input.sizes, group.first_in, group.end_in),
+                        flat.placements.axes(resting, group.first_in)};
+    part = fetch_intervals(writer, part, along, {0, length, length});
+  }
+  context.define(
+      result, {writer.restate(at.source, {&part, 1}, context.tile_shape(flat.values[result].type, reached)), reached});
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,51 @@
+#include "harness.hpp"
+#include "testing.hpp"
+
+using namespace tessera;
+using namespace tessera::testing;
+
+namespace {
+
+/// For ops on %x, 16 rows in 4 tiles.
+std::string sent_by(std::string_view lines) {
+  return collectives_of(unwrap(
+      partition_and_check(module_of(concat("x = f32[16,3] parameter(0), sharding={devices=[4,1]<=[4]}\n", lines)))));
+}
+
+}  // namespace
+
+TEST_CASE("a slice or a pad sends only the rows that change tiles") {
+  CHECK(sent_by("y = f32[15,3] slice(x), slice={[0:15], [0:3]}").empty());
+  CHECK(sent_by("y = f32[15,3] slice(x), slice={[1:16], [0:3]}") == "collective-permute f32[1,3]");
+  CHECK(sent_by("y = f32[8,1] slice(x), slice={[0:16:2], [1:2]}").empty());
+  CHECK(sent_by("v = f32[] constant(7)\n y = f32[16,5] pad(x, v), padding=2_-2x1_1") == "collective-permute f32[2,3]");
+  CHECK(sent_by("v = f32[] constant(7)\n y = f32[31,3] pad(x, v), padding=0_0_1x0_0").empty());
+}
+
+TEST_CASE("a reversal swaps tiles") {
+  CHECK(sent_by("y = f32[16,3] reverse(x), dimensions={0,1}") == "collective-permute f32[4,3]");
+}
+
+TEST_CASE("a rotation by any amount is one exchange") {
+  for (int amount = 1; amount < 16; ++amount) {
+    const std::string sent = sent_by(concat("a = f32[", 16 - amount, ",3] slice(x), slice={[", amount,
+                                            ":16], [0:3]}\n b = f32[", amount, ",3] slice(x), slice={[0:", amount,
+                                            "], [0:3]}\n y = f32[16,3] concatenate(a, b), dimensions={0}"));
+    if (amount == 1 || amount == 15) CHECK(sent == "collective-permute f32[1,3]");
+    if (amount == 6) CHECK(sent == "collective-permute f32[2,3], collective-permute f32[2,3]");
+    if (amount == 8) CHECK(sent == "collective-permute f32[4,3]");
+  }
+}
+
+TEST_CASE("an operand that every device has is not sent") {
+  CHECK(sent_by(R"(edge = f32[1,3] parameter(1)
+    rest = f32[15,3] slice(x), slice={[0:15], [0:3]}
+    y = f32[16,3] concatenate(edge, rest), dimensions={0})") == "collective-permute f32[1,3]");
+  CHECK(sent_by("w = f32[9] parameter(1)\n y = f32[8] slice(w), slice={[1:9]}, sharding={devices=[4]<=[4]}").empty());
+}
+
+TEST_CASE("a reshape of uneven tiles moves their ends") {
+  CHECK(collectives_of(unwrap(partition_and_check(module_of(R"(
+    x = f32[7,6] parameter(0), sharding={devices=[4,1]<=[4]}
+    y = f32[42] reshape(x), sharding={devices=[4]<=[4]})")))) == "collective-permute f32[3]");
+}
