@@ -28,6 +28,7 @@
 #include <tessera/ir/impl/infer_shape.ipp>
 #include <tessera/ir/impl/op.ipp>
 #include <tessera/ir/impl/rules.ipp>
+#include <tessera/ir/impl/rules_indexing.ipp>
 #include <tessera/ir/impl/shape.ipp>
 #include <tessera/spmd/impl/aliases.ipp>
 #include <tessera/spmd/impl/annotations.ipp>
@@ -43,9 +44,12 @@
 #include <tessera/spmd/impl/indexing.ipp>
 #include <tessera/spmd/impl/lower_by_rule.ipp>
 #include <tessera/spmd/impl/lower_control_flow.ipp>
+#include <tessera/spmd/impl/lower_dynamic_slices.ipp>
+#include <tessera/spmd/impl/lower_gather_scatter.ipp>
 #include <tessera/spmd/impl/lower_movement.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
 #include <tessera/spmd/impl/overlap_layout.ipp>
+#include <tessera/spmd/impl/owned_windows.ipp>
 #include <tessera/spmd/impl/partition.ipp>
 #include <tessera/spmd/impl/placement_table.ipp>
 #include <tessera/spmd/impl/program_writer.ipp>

@@ -191,8 +191,9 @@ void dot(sketcher& s) {
 }  // namespace
 
 sketch random_program(std::uint32_t seed) {
-  constexpr std::array families{elementwise, elementwise, constraint, source,      broadcast, transpose, reshape,
-                                slice,       pad,         reverse,    concatenate, reduce,    dot,       dot};
+  constexpr std::array families{elementwise,    elementwise, constraint, source,      broadcast, transpose, reshape,
+                                slice,          pad,         reverse,    concatenate, reduce,    dot,       dot,
+                                dynamic_window, gather,      scatter};
   sketcher s(seed);
   for (int count = s.between(1, 6); count > 0; --count) families[s.below(families.size())](s);
   return std::move(s).finish();

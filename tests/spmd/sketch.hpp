@@ -86,6 +86,11 @@ class sketcher {
   bool divides_evenly_ = true;
 };
 
+// random_indexing.cpp
+void dynamic_window(sketcher& s);
+void gather(sketcher& s);
+void scatter(sketcher& s);
+
 /// A few ops of every family, with random shapes and shardings.
 sketch random_program(std::uint32_t seed);
 

@@ -45,6 +45,10 @@ struct loop {
 
 /// An op that the backend runs whole, on operands in a normal form. None of them has a shift, and outputs are dense.
 ///   - dot: [batch..., m, k] x [batch..., k, n] in one wide type. Each matrix is stored by rows or by columns.
+///   - gather: input 0 is s64 [n], the row-major positions in the dense input 1 at which n windows start. The output is
+///     [n, a window's sizes...].
+///   - scatter: input 0 is such positions, or -1 to drop a window. The other inputs are dense [n, a window's sizes...],
+///     and are folded window by window into what the outputs hold, by `callees[0]`.
 ///   - reduce: dense inputs [r, n] are folded row by row into what the outputs [n] hold, by `callees[0]`.
 ///   - custom-call: dense inputs.
 struct kernel {

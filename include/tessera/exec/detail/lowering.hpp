@@ -31,6 +31,7 @@ lowering lower_constant, lower_iota, lower_device_id, lower_token;  // lower_sou
 lowering lower_elementwise;                                         // lower_elementwise.ipp
 lowering lower_window, lower_concatenate, lower_pad;                // lower_movement.ipp
 lowering lower_dynamic_slice, lower_dynamic_update_slice;           // lower_movement.ipp
+lowering lower_gather, lower_scatter;                               // lower_gather_scatter.ipp
 lowering lower_reduce;                                              // lower_reduce.ipp
 lowering lower_dot;                                                 // lower_dot.ipp
 lowering lower_collective, lower_collective_permute;                // lower_collectives.ipp

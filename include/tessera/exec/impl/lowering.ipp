@@ -53,6 +53,8 @@ inline lowering* lowering_of(opcode code) noexcept {
     case opcode::pad: return lower_pad;
     case opcode::dynamic_slice: return lower_dynamic_slice;
     case opcode::dynamic_update_slice: return lower_dynamic_update_slice;
+    case opcode::gather: return lower_gather;
+    case opcode::scatter: return lower_scatter;
     case opcode::reduce: return lower_reduce;
     case opcode::dot: return lower_dot;
     case opcode::all_gather:

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <tessera/ir/detail/rules_indexing.hpp>
 #include <tessera/ir/rules.hpp>
 
 namespace tessera {
@@ -211,6 +212,10 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
     case opcode::replica_id: return sharding_rule();
     case opcode::broadcast: return broadcast_rule(operation.as<broadcast_op>(), arrays.operand(0), arrays.result());
     case opcode::dot: return dot_rule(operation.as<dot_op>(), arrays);
+    case opcode::dynamic_slice: return dynamic_slice_rule(arrays);
+    case opcode::dynamic_update_slice: return dynamic_update_slice_rule(arrays);
+    case opcode::gather: return gather_rule(operation.as<gather_op>(), arrays);
+    case opcode::scatter: return scatter_rule(operation.as<scatter_op>(), arrays, combiner);
     case opcode::iota: return elementwise_rule(arrays);
     case opcode::reduce: return reduce_rule(operation.as<reduce_op>(), arrays, combiner);
     case opcode::reshape: return reshape_rule(arrays.operand(0), arrays.result());

@@ -44,6 +44,16 @@ void lower_reverse(partitioner& context, const node& at);
 void lower_concatenate(partitioner& context, const node& at);
 void lower_reshape(partitioner& context, const node& at);
 
+// lower_dynamic_slices.ipp
+
+void lower_dynamic_slice(partitioner& context, const node& at);
+void lower_dynamic_update_slice(partitioner& context, const node& at);
+
+// lower_gather_scatter.ipp
+
+void lower_gather(partitioner& context, const node& at);
+void lower_scatter(partitioner& context, const node& at);
+
 // lower_control_flow.ipp
 
 void lower_while(partitioner& context, const node& at);

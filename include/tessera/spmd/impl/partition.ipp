@@ -21,6 +21,10 @@ lowering lowering_for(const node& at) noexcept {
     case opcode::slice: return lower_slice;
     case opcode::conditional: return lower_conditional;
     case opcode::constant: return lower_tuple_constant;
+    case opcode::dynamic_slice: return lower_dynamic_slice;
+    case opcode::dynamic_update_slice: return lower_dynamic_update_slice;
+    case opcode::gather: return lower_gather;
+    case opcode::scatter: return lower_scatter;
     case opcode::opt_barrier: return lower_barrier;
     case opcode::parameter: return lower_parameter;
     case opcode::while_: return lower_while;

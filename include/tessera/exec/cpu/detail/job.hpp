@@ -61,6 +61,8 @@ result<job> loop_job(const exec::step& step, const vector_kernels& kernels);
 /// Taller tiles are more efficient, so they shrink only until there are `wanted_tasks` of them.
 result<job> dot_job(const exec::step& step, int wanted_tasks);
 result<job> reduce_job(const exec::step& step, const vector_kernels& kernels);
+result<job> gather_job(const exec::step& step);
+result<job> scatter_job(const exec::step& step, const vector_kernels& kernels);
 result<job> collective_job(const exec::step& step, const vector_kernels& kernels);
 result<job> custom_call_job(const exec::step& step, const custom_kernels& kernels);
 

@@ -31,6 +31,8 @@ inline result<job> prepare(const exec::step& step, const vector_kernels& vectors
   if (std::holds_alternative<exec::collective>(step.work)) return collective_job(step, vectors);
   switch (const opcode code = std::get<exec::kernel>(step.work).operation.code()) {
     case opcode::custom_call: return custom_call_job(step, how.kernels);
+    case opcode::gather: return gather_job(step);
+    case opcode::scatter: return scatter_job(step, vectors);
     case opcode::dot:  // Cut for the machine's cores, not for the threads in use, on which no result may depend.
       return dot_job(step, ceil_div(tbb::info::default_concurrency(), how.replicas * how.partitions));
     case opcode::reduce: return reduce_job(step, vectors);

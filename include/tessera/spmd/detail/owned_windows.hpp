@@ -1,0 +1,72 @@
+// Windows whose start is only known at run time, as a tile of the operand sees them.
+//
+//   tiles    |0 1 2 3|4 5 6 7|8 9 . .|      a window of 3 at 9 is clamped to start at 7,
+//   window          [7 8 9]                 which for the three tiles is 7, 3 and -1
+//
+// Every device runs the same program, and a mask tells which elements of the window are its own.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include <tessera/spmd/detail/partitioner.hpp>
+
+namespace tessera::detail {
+
+class owned_windows {
+ public:
+  /// For windows of `window` on the node's first operand. Sizes are those of the whole arrays.
+  owned_windows(partitioner& context, const node& at, const strategy& chosen, extents window);
+
+  /// The split dimensions that the window does not take whole.
+  [[nodiscard]] const dim_list& cuts() const noexcept { return cuts_; }
+
+  /// Of the operand's tile.
+  [[nodiscard]] const extents& tile_extents() const noexcept { return tile_; }
+
+  /// How far a window that meets the tile may stick out of it, along each dimension.
+  [[nodiscard]] extents overhang() const { return overhang_of(window_); }
+  [[nodiscard]] extents overhang_of(const extents& window) const;
+
+  /// The last start at which the window fits in the whole array.
+  [[nodiscard]] std::int64_t last_start(int dim) const noexcept { return whole_[dim] - window_[dim]; }
+
+  // Indices are scalars or arrays of one signed type, in which no sum of a few of them overflows.
+
+  tile index(std::int64_t number) { return writer_.integer(type_, number); }
+  tile plus(tile indices, std::int64_t number);
+
+  /// Takes indices of any integer type. Requires: low <= 0 <= high.
+  tile clamped(tile indices, std::int64_t low, std::int64_t high);
+
+  /// Indices into the whole array as indices into this device's tile.
+  tile local(tile indices, int dim);
+
+  /// An array of `sizes` that counts along `dim` from `starts`, which is a scalar or has those sizes.
+  tile counted_from(tile starts, const extents& sizes, int dim);
+
+  /// Whether 0 <= index < limit, and `also` holds.
+  tile in_range(tile indices, std::int64_t limit, std::optional<tile> also = std::nullopt);
+
+  /// The array with margins on both sides, which hold anything.
+  tile with_margins(tile array, const extents& margins);
+  tile without_margins(tile array, const extents& margins);
+
+ private:
+  program_writer& writer_;
+  const placement_table& placements_;
+  placement_id where_;
+  extents whole_;
+  extents tile_;
+  extents window_;
+  dim_list cuts_;
+  element_type type_;
+};
+
+/// The scalar that `combiner` leaves every value unchanged with, the sign of a zero included.
+tile neutral_scalar(program_writer& writer, opcode combiner, element_type type);
+
+/// Defines the node's result, of which each device has the elements that `owned` marks.
+void define_from_owners(partitioner& context, const node& at, const strategy& chosen, tile read, tile owned);
+
+}  // namespace tessera::detail

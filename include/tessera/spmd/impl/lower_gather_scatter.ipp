@@ -1,0 +1,196 @@
+// Where the operand is split along a dimension that the indices choose from, each device runs the op with indices
+// into its own tile. A gather then masks what others own, and a scatter drops it as out of range. Windows that may
+// straddle two tiles find margins around the tile, so that they are neither clamped nor dropped.
+
+#include <algorithm>
+
+#include <tessera/ir/detail/index_roles.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
+#include <tessera/spmd/detail/owned_windows.hpp>
+#include <tessera/spmd/device_index.hpp>
+
+namespace tessera::detail {
+namespace gather_scatter {
+
+inline tile with_sizes(program_writer& writer, tile array, const extents& sizes) {
+  if (writer.shape_of(array).sizes == sizes) return array;
+  return writer.make(opcode::reshape, {array}, array_shape(writer.shape_of(array).type, sizes));
+}
+
+/// Index vectors taken apart: an array of starts for each of some dimensions of the operand.
+struct index_parts {
+  dim_list dims;
+  tile_list starts;
+};
+
+/// A cut dimension that the indices leave out starts at 0, which is another index on each tile, so it gets a part too.
+inline index_parts take_apart(program_writer& writer, owned_windows& windows, const index_roles& roles, tile indices) {
+  const shape all = writer.shape_of(indices);
+  const shape batch = array_shape(all.type, roles.batch_sizes(all.sizes));
+  index_parts parts{.dims = roles.indexed};
+  for (int part = 0; part < roles.indexed.size(); ++part) {
+    tile starts = indices;
+    if (roles.indexed.size() > 1) {
+      extents sizes = all.sizes;
+      sizes[roles.vector_dim] = 1;
+      starts = writer.make(roles.part_of(all.sizes, part), {indices}, array_shape(all.type, sizes));
+    }
+    parts.starts.push_back(with_sizes(writer, starts, batch.sizes));
+  }
+  for (const int dim : windows.cuts()) {
+    if (parts.dims.contains(dim)) continue;
+    parts.dims.push_back(dim);
+    parts.starts.push_back(writer.splat(windows.index(0), batch));
+  }
+  return parts;
+}
+
+inline tile put_together(program_writer& writer, tile_list starts, int vector_dim) {
+  shape all = array_shape(writer.shape_of(starts[0]).type, writer.shape_of(starts[0]).sizes);
+  all.sizes.insert_at(vector_dim, 1);
+  for (tile& part : starts) part = with_sizes(writer, part, all.sizes);
+  all.sizes[vector_dim] = starts.size();
+  return starts.size() == 1 ? starts[0] : writer.make(concatenate_op{{vector_dim}}, starts, all);
+}
+
+/// Marks the elements of slices of `sizes` that lie in the tile along `dim`, given their windows' starts in it.
+inline tile owned_along(program_writer& writer, owned_windows& windows, const index_roles& roles, int dim, tile starts,
+                        const extents& sizes) {
+  broadcast_op spread;
+  for (const batch_dim batch : roles.batch_dims(sizes.size())) spread.dimensions.push_back(batch.of_slices);
+  const auto for_slices = [&](tile each) {
+    return roles.window.empty() ? each : writer.make(spread, {each}, array_shape(writer.shape_of(each).type, sizes));
+  };
+  const std::int64_t limit = windows.tile_extents()[dim];
+  const std::optional<int> along = roles.window_dim(dim);
+  if (!along || sizes[*along] == 1) return for_slices(windows.in_range(starts, limit));
+  return windows.in_range(windows.counted_from(for_slices(starts), sizes, *along), limit);
+}
+
+/// Whether the tile of the indices, which are this operand, has padding. That is neither sorted nor unique.
+inline bool has_padding(partitioner& context, const node& at, const strategy& chosen, std::size_t operand) {
+  return !divides_evenly(context.flat.placements[context.strategies.placements_of(chosen)[operand]],
+                         context.flat.type_of(context.flat.operands(at)[operand]).sizes);
+}
+
+inline bool is_identity_everywhere(const graph& flat, value_id array, opcode combiner) {
+  const node& spread = flat.producer_of(array);
+  if (spread.code != opcode::broadcast) return false;
+  const node& scalar = flat.producer_of(flat.operands(spread)[0]);
+  return scalar.code == opcode::constant && scalar.tensors.count == 1 &&
+         flat.op_of(scalar).as<constant_op>().bytes == identity_constant(combiner, flat.type_of(array).type).bytes;
+}
+
+/// Devices that share out the updates must ignore their padding, and between them take in the operand once.
+inline void guard_partial_scatter(partitioner& context, const node& at, const strategy& chosen, tile_list& operands) {
+  const graph& flat = context.flat;
+  program_writer& writer = context.writer;
+  const placement_id result = context.strategies.placements_of(chosen).back();
+  const axis_span sharers = flat.placements[result].unreduced_axes();
+  if (sharers.empty()) return;
+  const factor_map& rule = flat.rule_of(at);
+  const auto neutral = [&] { return neutral_scalar(writer, rule.combiner(), writer.shape_of(operands[0]).type); };
+  for (const auto [dim, factor] : rule.entries(2)) {
+    const ordered_axes axes = flat.placements.axes(chosen.assignment, factor);
+    if (rule.kind(factor) != factor_kind::reduced || rule.size(factor) % index_count(axes.digits) == 0) continue;
+    operands[2] = mask_padding(writer, operands[2], dim, rule.size(factor), axes, neutral());
+  }
+  if (is_identity_everywhere(flat, flat.operands(at)[0], rule.combiner())) return;
+  index_writer indices(writer, writer.device_count());
+  const tile position = indices.own_index(sharers, 1, flat.placements.devices_of(result));
+  const tile is_first = writer.compare(comparison_direction::eq, position, indices.constant(0));
+  operands[0] = writer.select(is_first, operands[0], neutral());
+}
+
+/// Starts in the tile with its margins. A window that does not fit in the whole array is dropped by every device.
+inline void aim_at_tile(program_writer& writer, owned_windows& windows, index_parts& parts) {
+  const extents margins = windows.overhang();
+  for (int part = 0; part < parts.dims.size(); ++part) {
+    const int dim = parts.dims[part];
+    const std::int64_t limit = std::max<std::int64_t>(windows.last_start(dim) + 1, 0);
+    tile& starts = parts.starts[part];
+    starts = windows.clamped(starts, -1, limit);
+    if (!windows.cuts().contains(dim)) continue;
+    const tile fits = windows.in_range(starts, limit);
+    const tile in_tile = windows.plus(windows.local(starts, dim), margins[dim]);
+    starts = writer.select(fits, in_tile, windows.index(-1));
+  }
+}
+
+}  // namespace gather_scatter
+
+void lower_gather(partitioner& context, const node& at) {
+  using namespace gather_scatter;
+  program_writer& writer = context.writer;
+  const strategy chosen = choose_strategy(context, at);
+  tile_list operands = operand_tiles(context, at, chosen);
+  const auto& whole = context.flat.op_of(at).as<gather_op>();
+  const index_roles roles = roles_of(whole);
+  const shape& slices = context.flat.type_of(context.flat.results(at)[0]);
+  const shape result = array_shape(
+      slices.type, tile_sizes(context.flat.placements[context.strategies.placements_of(chosen).back()], slices.sizes));
+  owned_windows windows(context, at, chosen, roles.window_sizes(slices.sizes));
+
+  gather_op gather = whole;
+  for (int dim = 0; dim < gather.slice_sizes.size(); ++dim) {
+    if (const std::optional<int> along = roles.window_dim(dim)) gather.slice_sizes[dim] = result[*along];
+  }
+  if (!windows.cuts().empty() || has_padding(context, at, chosen, 1)) gather.indices_are_sorted = false;
+  if (windows.cuts().empty()) {
+    define_results(context, at, chosen, writer.restate_as(gather, at.source, operands, result));
+    return;
+  }
+
+  const extents margins = windows.overhang();
+  index_parts parts = take_apart(writer, windows, roles, operands[1]);
+  std::optional<tile> owned;
+  for (int part = 0; part < parts.dims.size(); ++part) {
+    const int dim = parts.dims[part];
+    tile& starts = parts.starts[part];
+    starts = windows.local(windows.clamped(starts, 0, std::max<std::int64_t>(windows.last_start(dim), 0)), dim);
+    if (!windows.cuts().contains(dim)) continue;
+    const tile inside = owned_along(writer, windows, roles, dim, starts, result.sizes);
+    owned = owned ? writer.apply(opcode::and_, *owned, inside) : inside;
+    starts = windows.plus(starts, margins[dim]);
+  }
+  gather.start_index_map = parts.dims;
+  operands = {windows.with_margins(operands[0], margins), put_together(writer, parts.starts, roles.vector_dim)};
+  define_from_owners(context, at, chosen, writer.restate_as(gather, at.source, operands, result), *owned);
+}
+
+void lower_scatter(partitioner& context, const node& at) {
+  using namespace gather_scatter;
+  const graph& flat = context.flat;
+  program_writer& writer = context.writer;
+  const strategy chosen = choose_strategy(context, at);
+  tile_list operands = operand_tiles(context, at, chosen);
+  guard_partial_scatter(context, at, chosen, operands);
+  const std::size_t count = flat.results(at).size();
+  const auto& whole = flat.op_of(at).as<scatter_op>();
+  const index_roles roles = roles_of(whole);
+  owned_windows windows(context, at, chosen, roles.window_sizes(flat.type_of(flat.operands(at).back()).sizes));
+  const extents margins = windows.overhang();
+
+  scatter_op scatter = whole;
+  if (!windows.cuts().empty() || has_padding(context, at, chosen, count)) {
+    scatter.indices_are_sorted = scatter.unique_indices = false;
+  }
+  if (!windows.cuts().empty()) {
+    index_parts parts = take_apart(writer, windows, roles, operands[count]);
+    aim_at_tile(writer, windows, parts);
+    scatter.scatter_dims_to_operand_dims = parts.dims;
+    operands[count] = put_together(writer, parts.starts, roles.vector_dim);
+  }
+  const std::span<tile> arrays = std::span(operands).first(count);
+  for (tile& array : arrays) array = windows.with_margins(array, margins);
+  const shape result = count == 1 ? writer.shape_of(arrays[0]) : writer.tuple_shape_of(arrays);
+  const tile_list updated = writer.leaves_of(writer.restate_as(scatter, at.source, operands, result));
+  for (std::size_t array = 0; array < count; ++array) {
+    context.define(flat.results(at)[array],
+                   {windows.without_margins(updated[array], margins),
+                    context.strategies.placements_of(chosen)[at.operand_count + array], flat.rule_of(at).combiner()});
+  }
+}
+
+}  // namespace tessera::detail

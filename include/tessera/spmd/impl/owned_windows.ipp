@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <utility>
+
+#include <tessera/spmd/detail/lowerings.hpp>
+#include <tessera/spmd/detail/owned_windows.hpp>
+#include <tessera/spmd/detail/step_layout.hpp>
+#include <tessera/spmd/device_index.hpp>
+
+namespace tessera::detail {
+
+owned_windows::owned_windows(partitioner& context, const node& at, const strategy& chosen, extents window)
+    : writer_(context.writer),
+      placements_(context.flat.placements),
+      where_(context.strategies.placements_of(chosen)[0]),
+      whole_(context.flat.type_of(context.flat.operands(at)[0]).sizes),
+      tile_(tile_sizes(placements_[where_], whole_)),
+      window_(std::move(window)),
+      type_(element_type::s32) {
+  const factor_map& rule = context.flat.rule_of(at);
+  for (const auto [dim, factor] : rule.entries(0)) {
+    if (rule.kind(factor) != factor_kind::parallel && placements_[where_].tile_count(dim) > 1) cuts_.push_back(dim);
+  }
+  constexpr std::int64_t safe_in_s32 = std::int64_t{1} << 29;
+  if (std::ranges::any_of(whole_, [&](std::int64_t size) { return size > safe_in_s32 - writer_.device_count(); })) {
+    type_ = element_type::s64;
+  }
+}
+
+extents owned_windows::overhang_of(const extents& window) const {
+  extents margins(window.size(), 0);
+  for (const int dim : cuts_) margins[dim] = std::max<std::int64_t>(window[dim] - 1, 0);
+  return margins;
+}
+
+tile owned_windows::plus(tile indices, std::int64_t number) {
+  return number == 0 ? indices : writer_.apply(opcode::add, indices, index(number));
+}
+
+tile owned_windows::clamped(tile indices, std::int64_t low, std::int64_t high) {
+  // The bounds apply in a type that holds both them and every index.
+  const element_type given = writer_.shape_of(indices).type;
+  element_type wide = given == element_type::u64 ? given : element_type::s64;
+  if (given == element_type::s32 || bit_width(given) < 32) wide = type_;
+  indices = writer_.apply(opcode::minimum, writer_.convert(indices, wide), writer_.integer(wide, high));
+  if (is_signed_integer(given)) indices = writer_.apply(opcode::maximum, indices, writer_.integer(wide, low));
+  return writer_.convert(indices, type_);
+}
+
+tile owned_windows::local(tile indices, int dim) {
+  if (!cuts_.contains(dim)) return indices;
+  const ordered_axes axes = placements_.axes(where_, dim);
+  const tile first =
+      index_writer(writer_, writer_.device_count(), type_).own_index(axes.digits, tile_[dim], axes.order);
+  return writer_.apply(opcode::subtract, indices, first);
+}
+
+tile owned_windows::counted_from(tile starts, const extents& sizes, int dim) {
+  if (sizes[dim] == 1) return starts;
+  return writer_.apply(opcode::add, writer_.make(iota_op{dim}, {}, array_shape(type_, sizes)), starts);
+}
+
+tile owned_windows::in_range(tile indices, std::int64_t limit, std::optional<tile> also) {
+  const tile from_zero = writer_.compare(comparison_direction::ge, indices, index(0));
+  const tile inside =
+      writer_.apply(opcode::and_, from_zero, writer_.compare(comparison_direction::lt, indices, index(limit)));
+  return also ? writer_.apply(opcode::and_, *also, inside) : inside;
+}
+
+tile owned_windows::with_margins(tile array, const extents& margins) {
+  shape wider = array_shape(writer_.shape_of(array).type, writer_.shape_of(array).sizes);
+  pad_op pad;
+  for (int dim = 0; dim < wider.rank(); ++dim) {
+    pad.padding.push_back({margins[dim], margins[dim]});
+    wider.sizes[dim] += 2 * margins[dim];
+  }
+  if (wider.sizes == writer_.shape_of(array).sizes) return array;
+  return writer_.make(pad, {array, writer_.identity(opcode::add, wider.type)}, wider);
+}
+
+tile owned_windows::without_margins(tile array, const extents& margins) {
+  shape inner = array_shape(writer_.shape_of(array).type, writer_.shape_of(array).sizes);
+  slice_op slice;
+  for (int dim = 0; dim < inner.rank(); ++dim) {
+    slice.slice.push_back({margins[dim], inner[dim] - margins[dim]});
+    inner.sizes[dim] -= 2 * margins[dim];
+  }
+  return inner.sizes == writer_.shape_of(array).sizes ? array : writer_.make(slice, {array}, inner);
+}
+
+tile neutral_scalar(program_writer& writer, opcode combiner, element_type type) {
+  const neutral_element neutral = neutral_for(type);
+  return combiner == neutral.combiner ? writer.make(neutral.element, {}, array_shape(type))
+                                      : writer.identity(combiner, type);
+}
+
+void define_from_owners(partitioner& context, const node& at, const strategy& chosen, tile read, tile owned) {
+  const element_type type = context.writer.shape_of(read).type;
+  const opcode combiner = neutral_for(type).combiner;
+  const tile partial = context.writer.select(owned, read, neutral_scalar(context.writer, combiner, type));
+  define_results(context, at, chosen, partial, combiner);
+}
+
+}  // namespace tessera::detail
