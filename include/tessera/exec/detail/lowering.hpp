@@ -33,6 +33,10 @@ lowering lower_window, lower_concatenate, lower_pad;                // lower_mov
 lowering lower_dynamic_slice, lower_dynamic_update_slice;           // lower_movement.ipp
 lowering lower_gather, lower_scatter;                               // lower_gather_scatter.ipp
 lowering lower_reduce;                                              // lower_reduce.ipp
+lowering lower_reduce_window, lower_select_and_scatter;             // lower_reduce_window.ipp
+lowering lower_convolution;                                         // lower_convolution.ipp
+lowering lower_sort, lower_topk;                                    // lower_sort.ipp
+lowering lower_fft;                                                 // lower_fft.ipp
 lowering lower_dot;                                                 // lower_dot.ipp
 lowering lower_collective, lower_collective_permute;                // lower_collectives.ipp
 lowering lower_custom_call;                                         // lower_custom_call.ipp
@@ -51,6 +55,15 @@ result<scalar_function> lower_scalar_function(plan_builder& out, const hlo::modu
                                               hlo::computation_id computation,
                                               std::span<const element_type> parameter_types,
                                               std::span<const element_type> result_types);
+
+/// The wide type that holds both operands of a product, and its result.
+[[nodiscard]] constexpr element_type product_type(element_type lhs, element_type rhs, element_type result) noexcept {
+  const auto any = [&](auto test) { return test(lhs) || test(rhs) || test(result); };
+  const bool doubles = any([](element_type type) { return real_part_type(type) == element_type::f64; });
+  if (any(is_complex)) return doubles ? element_type::c128 : element_type::c64;
+  if (any(is_floating)) return doubles ? element_type::f64 : element_type::f32;
+  return wide_type(result);  // Integers wrap, so only the result's bits matter.
+}
 
 /// The type in which `combiner` gathers values of `type`.
 [[nodiscard]] constexpr element_type accumulator_type(opcode combiner, element_type type) noexcept {

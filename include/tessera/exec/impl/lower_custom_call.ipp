@@ -10,6 +10,7 @@ result<leaf_refs> lower_custom_call(plan_builder& out, const instruction& in) {
   constexpr auto annotations = std::to_array<std::string_view>(
       {"Sharding", "xla.sdy.FuncResultSharding", "xla.sdy.PropagationBarrier", "xla.sdy.ShardingGroup"});
   const std::string_view target = in.operation.as<custom_call_op>().custom_call_target;
+  if (target == "TopK") return lower_topk(out, in);
   const std::vector<const shape*> result_shapes = leaves(in.result_shape);
   if (std::ranges::find(annotations, target) != annotations.end()) {
     if (result_shapes.empty()) return leaf_refs{};  // A sharding group returns nothing.

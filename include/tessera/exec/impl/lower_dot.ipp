@@ -7,15 +7,6 @@
 
 namespace tessera::exec::detail::products {
 
-/// The wide type that holds both operands and the result.
-inline element_type computed_type(element_type lhs, element_type rhs, element_type result) {
-  const auto any = [&](auto test) { return test(lhs) || test(rhs) || test(result); };
-  const bool doubles = any([](element_type type) { return real_part_type(type) == element_type::f64; });
-  if (any(is_complex)) return doubles ? element_type::c128 : element_type::c64;
-  if (any(is_floating)) return doubles ? element_type::f64 : element_type::f32;
-  return wide_type(result);  // Integers wrap, so only the result's bits matter.
-}
-
 /// Whether the last two dimensions lie by rows or by columns, as BLAS wants them.
 inline bool is_matrix(const array_ref& ref) {
   const int rows = ref.rank() - 2;
@@ -89,7 +80,7 @@ result<leaf_refs> lower_dot(plan_builder& out, const instruction& in) {
     return lhs_leads ? lhs.strides[dot.lhs_contracting_dims[index]] : rhs.strides[dot.rhs_contracting_dims[index]];
   });
 
-  const element_type type = products::computed_type(lhs.type, rhs.type, wanted.type);
+  const element_type type = product_type(lhs.type, rhs.type, wanted.type);
   const array_ref a = products::as_matrices(
       out, lhs, products::dims_of(lhs, dot.lhs_batch_dims, dot.lhs_contracting_dims, order), type);
   const array_ref b = products::with_last_two_swapped(products::as_matrices(

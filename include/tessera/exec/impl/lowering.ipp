@@ -56,6 +56,12 @@ inline lowering* lowering_of(opcode code) noexcept {
     case opcode::gather: return lower_gather;
     case opcode::scatter: return lower_scatter;
     case opcode::reduce: return lower_reduce;
+    case opcode::reduce_window: return lower_reduce_window;
+    case opcode::select_and_scatter: return lower_select_and_scatter;
+    case opcode::convolution: return lower_convolution;
+    case opcode::sort: return lower_sort;
+    case opcode::topk: return lower_topk;
+    case opcode::fft: return lower_fft;
     case opcode::dot: return lower_dot;
     case opcode::all_gather:
     case opcode::all_reduce:

@@ -64,6 +64,11 @@ result<job> reduce_job(const exec::step& step, const vector_kernels& kernels);
 result<job> gather_job(const exec::step& step);
 result<job> scatter_job(const exec::step& step, const vector_kernels& kernels);
 result<job> collective_job(const exec::step& step, const vector_kernels& kernels);
+result<job> convolution_job(const exec::step& step);
+result<job> reduce_window_job(const exec::step& step, const vector_kernels& kernels);
+result<job> select_and_scatter_job(const exec::step& step, const vector_kernels& kernels);
+result<job> sort_job(const exec::step& step, const vector_kernels& kernels);
+result<job> fft_job(const exec::step& step);
 result<job> custom_call_job(const exec::step& step, const custom_kernels& kernels);
 
 }  // namespace tessera::cpu::detail

@@ -1,43 +1,15 @@
 // Batches of matrix products, cut into tiles of the result. oneDNN multiplies f32; a plain loop does the other types.
 #include <algorithm>
-#include <complex>
 
 #include <dlfcn.h>
 #include <dnnl.h>
 
 #include <tessera/exec/cpu/detail/job.hpp>
+#include <tessera/exec/cpu/detail/matrix.hpp>
 #include <tessera/exec/scalar_semantics.hpp>
 #include <tessera/support/checked.hpp>
 
 namespace tessera::cpu::detail::products {
-
-// The most that one call multiplies.
-inline constexpr std::int64_t max_tile_rows = 512;
-inline constexpr std::int64_t tile_columns = 512;
-inline constexpr std::int64_t tile_depth = 512;
-
-inline constexpr std::int64_t min_tile_rows = 64;
-inline constexpr std::int64_t task_multiplies = 1 << 21;
-
-template <class T>
-struct matrix {
-  T* data;
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t row_stride;
-  std::int64_t column_stride;
-
-  [[nodiscard]] T& at(std::int64_t row, std::int64_t column) const {
-    return data[(row * row_stride) + (column * column_stride)];
-  }
-
-  /// As much as there is of the given part.
-  [[nodiscard]] matrix part(std::int64_t row, std::int64_t max_rows, std::int64_t column,
-                            std::int64_t max_columns) const {
-    return {&at(row, column), std::min(max_rows, rows - row), std::min(max_columns, columns - column), row_stride,
-            column_stride};
-  }
-};
 
 template <class T>
 matrix<T> matrix_at(const task& work, const exec::array_ref& ref, std::int64_t batch) {
@@ -103,10 +75,9 @@ struct blas_operand {
   }
 };
 
-inline constexpr std::int64_t spread_floats = tile_depth * (std::max(max_tile_rows, tile_columns) + 16);
 inline constexpr std::int64_t min_uses_to_spread = 64;
 
-inline bool multiply_tile(const matrix<float>& a, const matrix<float>& b, const matrix<float>& c, std::byte* scratch) {
+bool multiply_tile(const matrix<float>& a, const matrix<float>& b, const matrix<float>& c, std::byte* scratch) {
   const without_openmp serial;
   for (std::int64_t first = 0; first < a.columns; first += tile_depth) {
     blas_operand lhs(a.part(0, c.rows, first, tile_depth));
@@ -167,7 +138,7 @@ job tiled_job(const exec::step& step, int wanted_tasks) {
     }
     return {};
   };
-  return {ceil_div(tiles, per_task), std::is_same_v<T, float> ? 2 * spread_floats * sizeof(float) : 0, run};
+  return {ceil_div(tiles, per_task), std::is_same_v<T, float> ? tile_scratch_bytes : 0, run};
 }
 
 }  // namespace tessera::cpu::detail::products
@@ -175,15 +146,8 @@ job tiled_job(const exec::step& step, int wanted_tasks) {
 namespace tessera::cpu::detail {
 
 result<job> dot_job(const exec::step& step, int wanted_tasks) {
-  switch (const element_type type = step.outputs[0].type) {
-    case element_type::f32: return products::tiled_job<float>(step, wanted_tasks);
-    case element_type::f64: return products::tiled_job<double>(step, wanted_tasks);
-    case element_type::c64: return products::tiled_job<std::complex<float>>(step, wanted_tasks);
-    case element_type::c128: return products::tiled_job<std::complex<double>>(step, wanted_tasks);
-    default:  // Sums of products wrap alike with and without a sign.
-      return bit_width(type) == 32 ? products::tiled_job<std::uint32_t>(step, wanted_tasks)
-                                   : products::tiled_job<std::uint64_t>(step, wanted_tasks);
-  }
+  return products::with_product_type(step.outputs[0].type,
+                                     [&]<class T>(T /*zero*/) { return products::tiled_job<T>(step, wanted_tasks); });
 }
 
 }  // namespace tessera::cpu::detail

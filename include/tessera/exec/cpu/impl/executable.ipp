@@ -30,6 +30,11 @@ inline result<job> prepare(const exec::step& step, const vector_kernels& vectors
   if (std::holds_alternative<exec::jump>(step.work)) return job{.task_count = 0};
   if (std::holds_alternative<exec::collective>(step.work)) return collective_job(step, vectors);
   switch (const opcode code = std::get<exec::kernel>(step.work).operation.code()) {
+    case opcode::convolution: return convolution_job(step);
+    case opcode::reduce_window: return reduce_window_job(step, vectors);
+    case opcode::select_and_scatter: return select_and_scatter_job(step, vectors);
+    case opcode::sort: return sort_job(step, vectors);
+    case opcode::fft: return fft_job(step);
     case opcode::custom_call: return custom_call_job(step, how.kernels);
     case opcode::gather: return gather_job(step);
     case opcode::scatter: return scatter_job(step, vectors);
