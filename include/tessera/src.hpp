@@ -39,6 +39,7 @@
 #include <tessera/spmd/impl/flatten_annotations.ipp>
 #include <tessera/spmd/impl/flatten_control_flow.ipp>
 #include <tessera/spmd/impl/flatten_manual.ipp>
+#include <tessera/spmd/impl/flatten_wrappers.ipp>
 #include <tessera/spmd/impl/halo.ipp>
 #include <tessera/spmd/impl/imported.ipp>
 #include <tessera/spmd/impl/indexing.ipp>
@@ -48,6 +49,8 @@
 #include <tessera/spmd/impl/lower_gather_scatter.ipp>
 #include <tessera/spmd/impl/lower_movement.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
+#include <tessera/spmd/impl/lower_transfers.ipp>
+#include <tessera/spmd/impl/lower_wrappers.ipp>
 #include <tessera/spmd/impl/overlap_layout.ipp>
 #include <tessera/spmd/impl/owned_windows.ipp>
 #include <tessera/spmd/impl/partition.ipp>

@@ -190,12 +190,16 @@ void dot(sketcher& s) {
 
 }  // namespace
 
-sketch random_program(std::uint32_t seed) {
+void add_random_op(sketcher& s) {
   constexpr std::array families{elementwise,    elementwise, constraint, source,      broadcast, transpose, reshape,
                                 slice,          pad,         reverse,    concatenate, reduce,    dot,       dot,
                                 dynamic_window, gather,      scatter};
+  (s.one_in(6) ? s.one_of({while_loop, conditional, wrapper}) : families[s.below(families.size())])(s);
+}
+
+sketch random_program(std::uint32_t seed) {
   sketcher s(seed);
-  for (int count = s.between(1, 6); count > 0; --count) families[s.below(families.size())](s);
+  for (int count = s.between(1, 6); count > 0; --count) add_random_op(s);
   return std::move(s).finish();
 }
 

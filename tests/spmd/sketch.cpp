@@ -145,6 +145,18 @@ std::string sketcher::reducer(std::string_view opcode, element_type type) {
   return std::string(name.view());
 }
 
+std::string sketcher::computation(std::string_view definition) {
+  const text name = concat("callee", program_.computations.size());
+  program_.computations.append(name.view()).append(definition);
+  return std::string(name.view());
+}
+
+std::vector<sketch_line> sketcher::cut_from(int first) {
+  std::vector<sketch_line> rest(program_.lines.begin() + first, program_.lines.end());
+  program_.lines.resize(static_cast<std::size_t>(first));
+  return rest;
+}
+
 std::string sketcher::random_sharding(const shape& type) {
   if (one_in(25)) return std::string(concat(sharding::maximal(below(program_.devices))).view());
   dim_list mesh = mesh_;

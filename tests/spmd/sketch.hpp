@@ -71,8 +71,20 @@ class sketcher {
   /// The name of a computation that applies `opcode` to two scalars.
   std::string reducer(std::string_view opcode, element_type type);
 
-  /// By value, since adding a line moves the others.
-  [[nodiscard]] shape type_of(int value) const { return program_.lines[static_cast<std::size_t>(value)].type; }
+  /// By value, since adding a line moves the others, and without a layout, so that its sizes can be changed.
+  [[nodiscard]] shape type_of(int value) const {
+    shape type = program_.lines[static_cast<std::size_t>(value)].type;
+    type.layout.reset();
+    return type;
+  }
+
+  /// Adds a computation, given from its opening brace on, and returns its name.
+  std::string computation(std::string_view definition);
+
+  [[nodiscard]] int line_count() const { return static_cast<int>(program_.lines.size()); }
+
+  /// Takes away the lines from `first` on.
+  std::vector<sketch_line> cut_from(int first);
 
   sketch finish() &&;
 
@@ -90,6 +102,14 @@ class sketcher {
 void dynamic_window(sketcher& s);
 void gather(sketcher& s);
 void scatter(sketcher& s);
+
+// random_control_flow.cpp
+void while_loop(sketcher& s);
+void conditional(sketcher& s);
+void wrapper(sketcher& s);
+
+/// Of any family.
+void add_random_op(sketcher& s);
 
 /// A few ops of every family, with random shapes and shardings.
 sketch random_program(std::uint32_t seed);

@@ -202,10 +202,13 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
         return elementwise_rule({.operands = arrays.results, .results = arrays.operands});
       }
       return elementwise_rule(arrays);
+    case opcode::all_gather_start:
     case opcode::all_gather: return collective_rule(operation.as<all_gather_op>().dimensions, arrays);
     case opcode::all_to_all: return collective_rule(operation.as<all_to_all_op>().dimensions, arrays);
     case opcode::reduce_scatter: return collective_rule(operation.as<reduce_scatter_op>().dimensions, arrays);
     case opcode::all_reduce:
+    case opcode::all_reduce_start:
+    case opcode::collective_permute_start:
     case opcode::collective_broadcast:
     case opcode::collective_permute: return collective_rule({}, arrays);
     case opcode::partition_id:
@@ -216,6 +219,7 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
     case opcode::dynamic_update_slice: return dynamic_update_slice_rule(arrays);
     case opcode::gather: return gather_rule(operation.as<gather_op>(), arrays);
     case opcode::scatter: return scatter_rule(operation.as<scatter_op>(), arrays, combiner);
+    case opcode::map:
     case opcode::iota: return elementwise_rule(arrays);
     case opcode::reduce: return reduce_rule(operation.as<reduce_op>(), arrays, combiner);
     case opcode::reshape: return reshape_rule(arrays.operand(0), arrays.result());

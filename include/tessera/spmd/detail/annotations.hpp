@@ -44,7 +44,8 @@ class annotation_reader {
 
   [[nodiscard]] bool is_shardy() const noexcept { return meshes_.has_value(); }
 
-  /// One entry for each leaf of the instruction's shape, or none at all. It is valid until the next call.
+  /// One entry for each leaf of the instruction's shape (of an outfeed, its data), or none at all. It is valid until
+  /// the next call.
   [[nodiscard]] result<leaves> read(hlo::instruction_id id) {
     if (!graph_.source.sharding_id_of(id) && (!meshes_ || graph_.source.raw_attributes(id).empty())) return leaves();
     return read_annotated(id);

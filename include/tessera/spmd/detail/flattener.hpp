@@ -93,6 +93,14 @@ class flattener {
   [[nodiscard]] value_id without_constraints(value_id id) const noexcept;
   result<void> check_scope(std::span<const value_id> outputs, placement_id manual) const;
 
+  // flatten_wrappers.ipp: asynchronous ops, and transfers.
+
+  result<void> add_start(hlo::instruction_id id);
+  result<void> bind_started(hlo::instruction_id id, pool_range results);
+  result<void> add_transfer(hlo::instruction_id id);
+  result<void> add_transfer_done(hlo::instruction_id id);
+  result<void> fix_placement(value_id id, const std::optional<annotation>& wanted);
+
   graph& graph_;
   const hlo::module& source_;
   annotation_reader annotations_;

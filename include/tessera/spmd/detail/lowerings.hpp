@@ -59,7 +59,30 @@ void lower_scatter(partitioner& context, const node& at);
 void lower_while(partitioner& context, const node& at);
 void lower_conditional(partitioner& context, const node& at);
 
+// lower_wrappers.ipp
+
+/// It follows from the layouts, which only the source has.
+[[nodiscard]] result<sharding_rule> bitcast_rule(const graph& flat, const node& at);
+void lower_bitcast(partitioner& context, const node& at);
+void lower_collective_start(partitioner& context, const node& at);
+void lower_start_context(partitioner& context, const node& at);
+void lower_ordering(partitioner& context, const node& at);
+void lower_dimension_size(partitioner& context, const node& at);
+
+/// Zeros, or a fresh token.
+tile placeholder(program_writer& writer, const shape& type);
+
+/// Nests tiles in tuples, as the operands of the node's instruction are.
+tile_list assemble_operands(partitioner& context, const node& at, std::span<const tile> leaves);
+
+// lower_transfers.ipp
+
+void lower_transfer(partitioner& context, const node& at);
+
 // boundary.ipp
+
+/// `whole` with the sizes of its values' tiles. Layouts stay.
+[[nodiscard]] shape tiled_shape(const graph& flat, const shape& whole, std::span<const value_id> leaves);
 
 void lower_parameter(partitioner& context, const node& at);
 void lower_entry_outputs(partitioner& context);

@@ -44,6 +44,11 @@ class program_writer {
     return make(operation, std::span(operands), result);
   }
   value make_combining(const op& operation, std::span<const value> operands, const shape& result, opcode combiner);
+  /// Always anew, since the callees may have side effects.
+  value make_calling(const op& operation, std::span<const value> operands, const shape& result,
+                     std::span<const hlo::computation_id> callees) {
+    return output_.append(computation_, {output_.intern(operation), output_.intern(result), operands, callees});
+  }
   std::int64_t next_channel_id() noexcept { return next_channel_id_++; }
 
   value integer(element_type type, std::int64_t number);
@@ -98,7 +103,7 @@ class program_writer {
   hlo::module& output_;
   int device_count_;
   hlo::computation_id computation_;
-  std::int64_t next_channel_id_ = 1;
+  std::int64_t next_channel_id_;
   index_table made_;  // Numbers in made_in_.
   std::vector<std::pair<value, hlo::computation_id>> made_in_;
   memo<hlo::computation_id> combiners_;

@@ -74,8 +74,10 @@ result<annotation_reader::leaves> annotation_reader::read_annotated(hlo::instruc
     TESSERA_TRY_ASSIGN(open, annotations::unspecified_dims(source, id));
   }
 
+  // That of an outfeed describes its data, and perhaps its token too.
+  const hlo::instruction_id described = source.opcode_of(id) == opcode::outfeed ? source.operands(id)[0] : id;
   const memo_key key(reinterpret_cast<std::uintptr_t>(named), source.sharding_id_of(id).value_or(hlo::sharding_id{}),
-                     source.shape_id_of(id), open.bits());
+                     source.shape_id_of(described), open.bits());
   result<pool_range> fresh = pool_range{};
   const pool_range found = converted_.get(key, [&] {
     std::vector<sharding> listed;
@@ -83,7 +85,9 @@ result<annotation_reader::leaves> annotation_reader::read_annotated(hlo::instruc
     if (named == nullptr && source.sharding_of(id)->is_tuple()) {
       add_to_pool(listed, source.sharding_of(id)->elements());
     }
-    fresh = convert(named != nullptr ? *named : listed, source.shape_of(id), open);
+    if (described != id && std::ssize(listed) == leaf_count(source.shape_of(described)) + 1 && listed.size() > 1)
+      listed.pop_back();
+    fresh = convert(named != nullptr ? *named : listed, source.shape_of(described), open);
     return fresh ? *fresh : pool_range{};
   });
   if (!fresh) return std::move(fresh).error().at(named != nullptr ? source_span{} : source.sharding_place_of(id));

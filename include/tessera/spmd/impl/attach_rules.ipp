@@ -14,11 +14,17 @@ class rule_finder {
   rule_finder(graph& flat, const rule_registry& registry) : graph_(flat), registry_(registry) {}
 
   result<void> attach(node& at) {
-    constexpr std::array without_rule{opcode::parameter, opcode::constant, opcode::while_, opcode::conditional,
-                                      opcode::opt_barrier};
-    if (std::ranges::find(without_rule, at.code) != without_rule.end()) return {};
+    constexpr std::array without_rule{opcode::parameter,   opcode::constant,     opcode::while_,
+                                      opcode::conditional, opcode::opt_barrier,  opcode::add_dependency,
+                                      opcode::after_all,   opcode::async_update, opcode::get_dimension_size};
+    if (std::ranges::find(without_rule, at.code) != without_rule.end() || lowering_for(at) == lower_transfer) return {};
     if (at.kind == node_kind::enter_manual || at.kind == node_kind::leave_manual) {
       at.rule = add(at, boundary_rule(at), arrays_of(at));
+      return {};
+    }
+    if (at.code == opcode::bitcast) {
+      TESSERA_TRY_ASSIGN(const sharding_rule rule, bitcast_rule(graph_, at));
+      at.rule = add(at, rule, arrays_of(at));
       return {};
     }
     if (at.code == opcode::custom_call) return attach_custom(at);

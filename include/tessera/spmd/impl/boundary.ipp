@@ -70,6 +70,12 @@ inline void annotate(partitioner& context, tile instruction, std::span<const pla
 
 }  // namespace boundary
 
+shape tiled_shape(const graph& flat, const shape& whole, std::span<const value_id> leaves) {
+  small_vector<placement_id, 4> places;
+  for (const value_id leaf : leaves) places.push_back(flat.values[leaf].where);
+  return boundary::tile_of_shape(whole, flat, places);
+}
+
 void lower_parameter(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   small_vector<placement_id, 4> leaves;

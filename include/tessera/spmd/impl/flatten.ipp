@@ -2,6 +2,7 @@
 #include <array>
 
 #include <tessera/hlo/verify.hpp>
+#include <tessera/ir/detail/wrappers.hpp>
 #include <tessera/spmd/detail/flattener.hpp>
 #include <tessera/spmd/options.hpp>
 
@@ -14,13 +15,11 @@ constexpr std::size_t max_inlined = std::size_t{1} << 25U;
 // Remaking a constant recurses this deep, and repeats this much work for each sharding.
 constexpr int max_constant_depth = 16;
 
-/// Whether the op must stay although nothing uses it. A loop or a branch might hold one that must.
+/// Whether the op must stay although nothing uses it. So do transfers, and loops and branches, which might hold one.
 inline bool has_side_effect(const op& operation) noexcept {
   if (is_elementwise(operation.code())) return false;
   if (const auto* call = operation.get_if<custom_call_op>()) return call->custom_call_has_side_effect;
-  constexpr std::array effects{
-      opcode::infeed,    opcode::outfeed, opcode::recv,        opcode::recv_done, opcode::send,
-      opcode::send_done, opcode::while_,  opcode::conditional, opcode::unknown,   opcode::rng_get_and_update_state};
+  constexpr std::array effects{opcode::unknown, opcode::rng_get_and_update_state};
   return std::ranges::find(effects, operation.code()) != effects.end();
 }
 
@@ -91,6 +90,7 @@ result<void> flattener::step() {
       const auto number = static_cast<std::size_t>(source_.op_of(id).as<parameter_op>().number);
       return stand_for(id, current.argument ? *current.argument : bound_[source_.operands(*current.caller)[number]]);
     }
+    case opcode::async_start:
     case opcode::call:
     case opcode::fusion: {
       TESSERA_TRY_ASSIGN(const placement_id manual, manual_scope_of(id, operand_leaves(id)));
@@ -99,6 +99,19 @@ result<void> flattener::step() {
     }
     case opcode::while_:
     case opcode::conditional: return open_first_region(id);
+    case opcode::all_gather_start:
+    case opcode::collective_permute_start:
+    case opcode::copy_start: return add_start(id);
+    case opcode::all_gather_done:
+    case opcode::async_done:
+    case opcode::collective_permute_done:
+    case opcode::copy_done: return stand_for(id, element_of(operands[0], element_when_done(source_.opcode_of(id))));
+    case opcode::infeed:
+    case opcode::outfeed:
+    case opcode::recv:
+    case opcode::send: return add_transfer(id);
+    case opcode::recv_done:
+    case opcode::send_done: return add_transfer_done(id);
     case opcode::tuple: return stand_for(id, add_to_pool(bindings_, operand_leaves(id)));
     case opcode::get_tuple_element:
       return stand_for(id, element_of(operands[0], source_.op_of(id).as<get_tuple_element_op>().index));
@@ -113,7 +126,10 @@ result<void> flattener::finish_frame() {
   const frame finished = frames_.back();
   frames_.pop_back();
   const pool_range outputs = bound_[source_.root(finished.computation)];
-  if (finished.caller && !finished.argument) return stand_for(*finished.caller, outputs);
+  if (finished.caller && !finished.argument) {
+    const bool is_start = source_.opcode_of(*finished.caller) == opcode::async_start;
+    return is_start ? bind_started(*finished.caller, outputs) : stand_for(*finished.caller, outputs);
+  }
   add_to_pool(graph_.regions[finished.region].outputs, outputs.in(bindings_));
   return finished.caller ? close_region(finished) : check_outputs_are_global();
 }
@@ -121,6 +137,8 @@ result<void> flattener::finish_frame() {
 bool flattener::is_identity(hlo::instruction_id id) {
   const auto same_type = [&] { return types_of(id)[0] == graph_.values[leaves_of(source_.operands(id)[0])[0]].type; };
   switch (source_.opcode_of(id)) {
+    case opcode::all_reduce_done:
+    case opcode::async_update:
     case opcode::copy:
     case opcode::domain: return true;
     case opcode::convert:
@@ -173,7 +191,8 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
   for (std::size_t leaf = 0; leaf < given.size(); ++leaf) {
     if (given[leaf]) TESSERA_TRY(annotate(leaves_of(id)[leaf], *given[leaf]));
   }
-  for (std::size_t leaf = 0; code == opcode::opt_barrier && leaf < scratch_.size(); ++leaf) {
+  const bool passes_on = code == opcode::opt_barrier || code == opcode::add_dependency;
+  for (std::size_t leaf = 0; passes_on && leaf < leaves_of(id).size(); ++leaf) {
     tie(std::span(scratch_).subspan(leaf, 1), leaves_of(id).subspan(leaf, 1), id);
   }
   return {};

@@ -35,7 +35,7 @@ result<placement_id> flattener::manual_scope_of(hlo::instruction_id id, std::spa
     return callee.starts_with("xla.sdy.manual_computation_body") || callee.starts_with("shmap_body");
   };
   const bool tells_partitions_apart = code == opcode::partition_id ||
-                                      (is_collective(code) && channel_of(source_.op_of(id))) ||
+                                      (!is_elementwise(code) && channel_of(source_.op_of(id))) ||
                                       (code == opcode::call && operands.empty() && names_manual_body());
   if (!tells_partitions_apart) return manual;
   // Nothing says which axes are manual here, and taking all of them is never wrong.

@@ -19,6 +19,20 @@ lowering lowering_for(const node& at) noexcept {
     case opcode::reshape: return lower_reshape;
     case opcode::reverse: return lower_reverse;
     case opcode::slice: return lower_slice;
+    case opcode::add_dependency:
+    case opcode::after_all: return lower_ordering;
+    case opcode::all_gather_start:
+    case opcode::all_reduce_start:
+    case opcode::collective_permute_start: return lower_collective_start;
+    case opcode::async_update: return lower_start_context;
+    case opcode::bitcast: return lower_bitcast;
+    case opcode::get_dimension_size: return lower_dimension_size;
+    case opcode::infeed:
+    case opcode::outfeed:
+    case opcode::recv:
+    case opcode::recv_done:
+    case opcode::send:
+    case opcode::send_done: return lower_transfer;
     case opcode::conditional: return lower_conditional;
     case opcode::constant: return lower_tuple_constant;
     case opcode::dynamic_slice: return lower_dynamic_slice;

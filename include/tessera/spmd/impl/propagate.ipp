@@ -25,6 +25,7 @@ result<hlo::module> propagate(const hlo::module& program, const spmd_options& op
   hlo::module annotated = program;
   std::vector<bool> seen(program.instruction_count());
   for (const auto& [id, values] : traces) {
+    if (program.opcode_of(id) == opcode::outfeed) continue;  // Its annotation describes its data, and is final.
     small_vector<detail::placement_id, 4> leaves;
     for (const detail::value_id leaf : values) leaves.push_back(flat.values[leaf].where);
     const hlo::sharding_id inferred = annotated.intern(detail::spell(flat, program.shape_of(id), leaves));
