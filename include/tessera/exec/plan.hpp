@@ -55,8 +55,7 @@ struct loop {
 ///     makes running totals: row i + 1 of the outputs [r + 1, n] is row i with the inputs' row i folded in.
 ///   - select-and-scatter: a dense operand and source, which is scattered into what the output holds.
 ///   - sort: u32 or u64 keys, whose rows are dense, then an input [r, n] for each output [r, k]. That gets the first k
-///   of
-///     each row in the stable, rising order of the keys, or without keys in that of `callees[0]`.
+///     of each row in the stable, rising order of the keys, or without keys in that of `callees[0]`.
 ///   - fft: of the middle dimension of a dense [outer, n, inner].
 ///   - reduce: dense inputs [r, n] are folded row by row into what the outputs [n] hold, by `callees[0]`.
 ///   - custom-call: dense inputs.
