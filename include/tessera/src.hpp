@@ -34,6 +34,7 @@
 #include <tessera/spmd/impl/annotations.ipp>
 #include <tessera/spmd/impl/attach_rules.ipp>
 #include <tessera/spmd/impl/boundary.ipp>
+#include <tessera/spmd/impl/combine_all_reduces.ipp>
 #include <tessera/spmd/impl/factor_map.ipp>
 #include <tessera/spmd/impl/flatten.ipp>
 #include <tessera/spmd/impl/flatten_annotations.ipp>

@@ -91,7 +91,8 @@ std::string collectives_of(const hlo::module& program) {
   for (std::uint32_t index = 0; index < program.instruction_count(); ++index) {
     const hlo::instruction_id id{index};
     if (!is_collective(program.opcode_of(id))) continue;
-    found << (found.empty() ? "" : ", ") << program.opcode_of(id) << ' ' << program.shape_of(id);
+    for (const shape* array : leaves(program.shape_of(id)))
+      found << (found.empty() ? "" : ", ") << program.opcode_of(id) << ' ' << *array;
   }
   return std::string(found.view());
 }

@@ -18,7 +18,7 @@ result<void> compare_runs(const hlo::module& whole, const hlo::module& per_devic
 result<hlo::module> partition_and_check(std::string_view source, const spmd_options& options = {},
                                         const custom_kernels& kernels = {});
 
-/// The collectives in order, each with its result's shape: "all-gather f32[8,4], all-reduce f32[]".
+/// The collectives in order, each once for every array that it gives: "all-gather f32[8,4], all-reduce f32[]".
 std::string collectives_of(const hlo::module& program);
 
 /// A module with these lines as its entry, and the reducers %sum and %max over f32.

@@ -62,6 +62,26 @@ TEST_CASE("padding stays out of sums and maxima") {
     ROOT r = (f32[3], f32[3,3]) tuple(m, d))") == "all-reduce f32[3], all-reduce f32[3,3]");
 }
 
+TEST_CASE("small all-reduces with the same groups become one, unless one needs the other") {
+  const std::string source = module_of(R"(
+    x = f32[8,4] parameter(0), sharding={devices=[4,1]<=[4]}
+    zero = f32[] constant(0)
+    columns = f32[4] reduce(x, zero), dimensions={0}, to_apply=sum
+    size = f32[4] abs(columns)
+    all = f32[] reduce(x, zero), dimensions={0,1}, to_apply=sum
+    spread = f32[8,4] broadcast(size), dimensions={1}
+    centred = f32[8,4] subtract(x, spread)
+    later = f32[] reduce(centred, zero), dimensions={0,1}, to_apply=sum
+    ROOT r = (f32[], f32[]) tuple(all, later))");
+  const auto count_with = [&](const spmd_options& options) {
+    const hlo::module split = unwrap(partition_and_check(source, options));
+    return std::ranges::count(split.instructions(split.entry()), opcode::all_reduce,
+                              [&](auto id) { return split.opcode_of(id); });
+  };
+  CHECK(count_with({}) == 2);
+  CHECK(count_with({.max_combined_bytes = 0}) == 3);
+}
+
 TEST_CASE("a weight is gathered once for all its products") {
   CHECK(collectives_for(R"(
     x = f32[64,8] parameter(0), sharding={devices=[4,1]<=[4]}

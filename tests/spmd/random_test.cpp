@@ -1,5 +1,9 @@
 #include <cstdlib>
 
+#include <tessera/hlo/parse.hpp>
+#include <tessera/hlo/print.hpp>
+#include <tessera/spmd/propagate.hpp>
+
 #include "harness.hpp"
 #include "sketch.hpp"
 #include "testing.hpp"
@@ -28,5 +32,14 @@ TEST_CASE("random programs compute the same partitioned as on one device") {
       MESSAGE("seed ", seed, ":\n", small, render(partition_and_check(small).error()));
     }
     REQUIRE(outcome.has_value());
+  }
+}
+
+TEST_CASE("random programs compute the same with every instruction annotated") {
+  const std::uint32_t first = from_environment("TESSERA_FIRST_SEED", 0);
+  for (std::uint32_t seed = first; seed < first + (from_environment("TESSERA_RANDOM_PROGRAMS", 300) / 5); ++seed) {
+    const std::string annotated = hlo::print(unwrap(propagate(unwrap(hlo::parse(random_program(seed).to_text())))));
+    CAPTURE(annotated);
+    unwrap(partition_and_check(annotated));
   }
 }

@@ -138,6 +138,7 @@ result<void> partition_in_place(Ir& ir, const spmd_options& options = {}) {
   detail::graph_reader<Ir> reader;
   TESSERA_TRY(reader.read(ir));
   spmd_options limited = reader.graph.with_rules(options);
+  limited.max_combined_bytes = 0;  // Not every IR has collectives of several arrays.
   available_collectives& collectives = limited.reshard.collectives;
   collectives.all_to_all = collectives.all_to_all && traits::can_make(opcode::all_to_all);
   collectives.collective_permute = collectives.collective_permute && traits::can_make(opcode::collective_permute);

@@ -25,6 +25,9 @@ struct spmd_options {
   /// that reason are at most this much larger than the arrays' own.
   std::int64_t max_hoisted_bytes = std::int64_t{256} << 20;
 
+  /// Small all-reduces with the same groups are combined into ones of at most this size. 0 combines none.
+  std::int64_t max_combined_bytes = std::int64_t{1} << 20;
+
   /// Skips hlo::verify, for a module that has passed it. Any other module may then crash the partitioner.
   bool assume_verified = false;
 };

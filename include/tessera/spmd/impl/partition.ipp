@@ -1,5 +1,6 @@
 #include <chrono>
 
+#include <tessera/spmd/detail/combine_all_reduces.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/partition.hpp>
 
@@ -84,6 +85,7 @@ result<partition_result> partition(const hlo::module& program, const spmd_option
     detail::propagate_placements(flat);
     answer.statistics.propagate_seconds = seconds_since(start);
     TESSERA_TRY(detail::partitioner(flat, options, answer.program).run());
+    detail::combine_all_reduces(answer.program, options.max_combined_bytes);
   }
   answer.statistics.partition_seconds = seconds_since(start) - answer.statistics.propagate_seconds;
   return answer;
