@@ -44,7 +44,8 @@ class case_maker {
     const bool is_even = below(2) == 0;
     for (int dim = 0; dim < rank; ++dim) {
       const int common = std::lcm(from.tile_count(dim), to.tile_count(dim));
-      made.sizes.push_back(is_even || below(3) == 0 ? common * (1 + below(2)) : 1 + below(common + 12));
+      made.sizes.push_back(is_even || below(3) == 0 ? common * (1 + below(2))
+                                                    : 1 + below(below(3) == 0 ? 3 : common + 12));
     }
     const std::vector<int> order = below(3) == 0 ? shuffled(made.devices, manual) : std::vector<int>();
     made.from = to_sharding(from, rank, order);
@@ -52,6 +53,7 @@ class case_maker {
     if (manual == 1 && below(12) == 0) made.from = sharding::maximal(below(made.devices));
     if (manual == 1 && below(12) == 0) made.to = sharding::maximal(below(made.devices));
     made.options.price_per_step = below(2) == 0 ? 0 : 32;
+    if (below(4) == 0 && made.devices % 2 == 0) made.options.axis_prices = {{{2, made.devices / 2}, 50}};
     if (below(8) == 0) made.options.collectives = {below(2) == 0, below(2) == 0, below(2) == 0};
     return made;
   }
@@ -195,6 +197,33 @@ TEST_CASE("uneven tiles send only what they lack") {
   CHECK(steps_of({1002}, "{devices=[2,2]<=[4] last_tile_dim_replicate}", "{devices=[4]<=[4]}", 4) ==
         "resize, giving [502]: 0 bytes\nslice along (2:1), splitting dim 0 by 2: 0 bytes\n"
         "send-overlaps from (4:1) to (4:1), giving [251]: 4 bytes");
+}
+
+TEST_CASE("far more tiles than elements do not make buffers of padding") {
+  const auto growth = [](const extents& sizes, std::string_view from, std::string_view to) {
+    const reshard_plan plan =
+        unwrap(plan_reshard(sizes, 1, unwrap(parse_sharding(from)), unwrap(parse_sharding(to)), 64));
+    return static_cast<double>(plan.peak_bytes()) /
+           static_cast<double>(std::max(product(plan.source_tile_sizes()), product(plan.target_tile_sizes())));
+  };
+  CHECK(growth({8, 8, 1000}, "{devices=[64,1,1]<=[64]}", "{devices=[1,64,1]<=[64]}") == 1);
+  CHECK(growth({1, 1, 1000}, "{devices=[64,1,1]<=[64]}", "{devices=[1,64,1]<=[64]}") == 1);
+  CHECK(growth({3, 1000}, "{devices=[64,1]<=[64]}", "{replicated}") <= 1.5);
+  CHECK(growth({3, 1000}, "{replicated}", "{devices=[64,1]<=[64]}") <= 1.5);
+}
+
+TEST_CASE("a sum crosses a slow axis only in parts") {
+  CHECK(
+      concat(unwrap(plan_reshard({64}, 4, sharding::unreduced(), sharding(), 16, {.axis_prices = {{{2, 8}, 100}}}))) ==
+      "reduce-scatter along (8:1), splitting dim 0 by 8: 224 bytes\nall-reduce along (2:8): 32 bytes\n"
+      "all-gather along (8:1), joining dim 0 by 8: 224 bytes");
+}
+
+TEST_CASE("partial results cannot change their order of devices without a permute") {
+  const sharding from = unwrap(parse_sharding("{devices=[2,2]<=[4] last_tile_dims={unreduced}}"));
+  const sharding to = unwrap(parse_sharding("{devices=[2,2]0,2,3,1 last_tile_dims={unreduced}}"));
+  CHECK(fails_with(plan_reshard({8}, 4, from, to, 4, {.collectives = {.collective_permute = false}}), "partial results",
+                   error_kind::unsupported));
 }
 
 TEST_CASE("one device sends straight to another") {

@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view reshard_examples =
     R"(  tessera reshard 'f32[64,64]' '{devices=[4,2]<=[8]}' '{devices=[2,4]<=[4,2]T(1,0)}'
   tessera reshard 'bf16[1000,96]' '{devices=[8,1]<=[8]}' '{devices=[1,8]<=[8]}' --hlo
-  tessera reshard 'f32[64,64]' '{unreduced}' '{devices=[4,1,4]<=[16] last_tile_dim_replicate}' --axis-prices 2:8=10)";
+  tessera reshard 'f32[64,64]' '{unreduced}' '{replicated}' --devices 16 --axis-prices 2:8=10)";
 
 /// Reads `2:8=10,4:1=2`.
 result<small_vector<axis_price, 4>> parse_axis_prices(std::string_view rest) {
@@ -84,7 +84,8 @@ class reshard_command final : public command {
     source = {"TO", to_};
     TESSERA_TRY_ASSIGN(const sharding to, parse_sharding(to_));
     source = {};
-    if (!whole.is_array()) return invalid_input("SHAPE must be an array, and ", whole, " is not");
+    if (!whole.is_array() || !whole.dynamic_dims.empty())
+      return invalid_input("SHAPE must be an array of fixed sizes, and ", whole, " is not");
 
     reshard_options options;
     options.price_per_step = price_per_step_.value_or(options.price_per_step);

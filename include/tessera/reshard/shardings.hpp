@@ -78,15 +78,16 @@ constexpr result<reshard_plan> plan_listed(const extents& sizes, int element_byt
   };
   std::optional<placement> source = spelled(from);
   std::optional<placement> target = spelled(to);
+  const bool is_listed = !source || !target;
+  if (is_listed && device_count > detail::max_listed_devices) {
+    return unsupported("resharding more than ", detail::max_listed_devices, " devices that are in no mesh's order");
+  }
   const bool has_holder = from.maximal_device() || to.maximal_device();
   if (!has_holder && !(source && target && same_axes(source->manual_axes(), target->manual_axes()))) {
-    if (device_count > detail::max_listed_devices) {
-      if (source && target) return plan_reshard(sizes, element_bytes, *source, *target, options);
-      return unsupported("resharding more than ", detail::max_listed_devices, " devices that are in no mesh's order");
-    }
+    if (device_count > detail::max_listed_devices) return plan_reshard(sizes, element_bytes, *source, *target, options);
     return detail::plan_listed(sizes, element_bytes, from, to, device_count, options);
   }
-  const bool is_listed = !source || !target;
+
   shared_order order(is_listed ? device_count : 1);
   if (is_listed) (source ? target : source) = order.admit(source ? to : from);
   const std::span<const int> devices = order.devices().first(is_listed ? order.devices().size() : 0);

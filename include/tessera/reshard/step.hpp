@@ -39,7 +39,7 @@ enum class reshard_step_kind : std::uint8_t {
   // Steps that send nothing.
   slice,   ///< Member i keeps piece i of its buffer.
   resize,  ///< The buffer gains or loses padding at the end of each dimension, to have `sizes`.
-  clear,   ///< Every device but `only.source` empties its buffer, so that a reduction then gives that one's.
+  clear,   ///< All but member 0, or but `only.source`, empty their buffers, so that a reduction gives that one's.
 
   // Collectives.
   reduce_scatter,      ///< Member i gets piece i of the combined buffers of its group.

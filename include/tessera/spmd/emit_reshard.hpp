@@ -56,7 +56,7 @@ class reshard_emitter {
     switch (step.kind) {
       case reshard_step_kind::slice: slice(step, layout_of_slice(step, sizes)); break;
       case reshard_step_kind::resize: resize(sizes, extents(step.sizes)); break;
-      case reshard_step_kind::clear: clear_unless_on(step.only->source); break;
+      case reshard_step_kind::clear: clear(step); break;
       case reshard_step_kind::send_pieces: send_pieces(step, sizes); break;
       case reshard_step_kind::send_overlaps:
         reshape(sizes);
@@ -130,13 +130,14 @@ class reshard_emitter {
     buffer_ = writer_.make(pad, std::array{buffer_, zero}, shape_);
   }
 
-  void clear_unless_on(int device) {
+  void clear(const reshard_step& step) {
     const neutral_element neutral = neutral_for(shape_.type);
     options_.combiner = neutral.combiner;
     index_writer<Writer> indices(writer_, plan_.device_count());
-    const value is_holder =
-        writer_.make(compare_op{comparison_direction::eq}, std::array{indices.place(), indices.constant(device)},
-                     array_shape(element_type::pred));
+    const value own = step.only ? indices.place() : indices.own_index(step.axes, 1, step.device_order);
+    const value is_holder = writer_.make(compare_op{comparison_direction::eq},
+                                         std::array{own, indices.constant(step.only ? step.only->source : 0)},
+                                         array_shape(element_type::pred));
     const auto splat = [&](value scalar, element_type type) {
       return shape_.rank() == 0 ? scalar
                                 : writer_.make(broadcast_op{}, std::array{scalar}, array_shape(type, shape_.sizes));

@@ -36,6 +36,7 @@ class plan_contest {
   template <class Go>
   constexpr void offer_in_every_manner(Go go) {
     for (const bool dim_by_dim : {false, true}) {
+      if (dim_by_dim && problem_.sizes.size() == 1) break;
       for (const bool fewest_turns : {true, false}) offer(go, overlap_manner{fewest_turns, dim_by_dim});
     }
   }
@@ -64,8 +65,7 @@ class plan_contest {
  private:
   /// Buffers that stay within the tiles come first, then the limit on collectives, then the cost.
   [[nodiscard]] constexpr bool beats_best(const reshard_plan& rival) const noexcept {
-    std::int64_t room = problem_.source_bytes > problem_.target_bytes ? problem_.source_bytes : problem_.target_bytes;
-    if (problem_.is_uneven) room += room / 2;  // For padding.
+    const std::int64_t room = problem_.room();
     const auto over = [](std::int64_t amount, std::int64_t limit) { return amount > limit ? amount : limit; };
     if (over(rival.peak_bytes(), room) != over(best_.peak_bytes(), room))
       return rival.peak_bytes() < best_.peak_bytes();
@@ -82,8 +82,9 @@ class plan_contest {
 };
 
 constexpr void offer_overlaps(const reshard_problem& problem, const permuting_route& route, plan_contest& contest) {
-  if (problem.from.device_count() > max_listed_devices || !route.has_few_overlaps(problem.options.max_collectives))
-    return;
+  constexpr int most_rounds = 64;  // Scheduling them takes time by their square.
+  const int rounds = problem.options.max_collectives < most_rounds ? problem.options.max_collectives : most_rounds;
+  if (problem.from.device_count() > max_listed_devices || !route.has_few_overlaps(rounds)) return;
   for (const bool fewest_turns : {true, false}) {
     contest.offer([&](traveller& tiles) { route.add_overlap_steps(tiles); },
                   overlap_manner{.fewest_turns = fewest_turns});
@@ -100,11 +101,37 @@ constexpr void offer_overlaps(const reshard_problem& problem, const permuting_ro
   return false;
 }
 
+/// Reduces along the fast axes first and scatters the sums, so that only a part of each crosses the slow ones.
+constexpr void offer_staged_reduction(const reshard_problem& problem, plan_contest& contest) {
+  short_axis_list fast = problem.to_reduce;
+  for (const auto& [axis, price] : problem.options.axis_prices) {
+    bool is_comparable = price > problem.options.price_per_byte;
+    for (const digit own : fast) is_comparable = is_comparable && on_one_mesh(own, axis);
+    if (is_comparable) remove_axis(fast, axis);
+  }
+  short_axis_list slow = problem.to_reduce;
+  for (const digit axis : fast) remove_axis(slow, axis);
+  for (int dim = 0; !fast.empty() && !slow.empty() && dim < problem.sizes.size(); ++dim) {
+    if (problem.source_tile[dim] % index_count(fast) != 0) continue;
+    placement stop = problem.untouched_axes();
+    for (const digit axis : slow) stop.add_unreduced(axis);
+    for (int each = 0; each < problem.from.min_rank(); ++each) stop.split(each, problem.from.axes(each));
+    stop.split(dim, fast);
+    const direct_route rest(stop, problem.to, slow, problem.options.collectives);
+    if (rest.is_blocked()) continue;
+    contest.offer([&](traveller& tiles) {
+      direct_route(problem.from, stop, fast, problem.options.collectives).add_steps(tiles.builder());
+      rest.add_steps(tiles.builder());
+    });
+  }
+}
+
 constexpr void offer_even_plans(const reshard_problem& problem, plan_contest& contest) {
   const available_collectives collectives = problem.options.collectives;
   const direct_route direct(problem.from, problem.to, problem.to_reduce, collectives);
   if (!problem.orders_differ && !direct.is_blocked()) {
     contest.offer_with_parking(direct);
+    if (!problem.options.axis_prices.empty()) offer_staged_reduction(problem, contest);
     return;
   }
   if (collectives.collective_permute) {
@@ -148,7 +175,7 @@ constexpr void offer_gathering(const reshard_problem& problem, plan_contest& con
       overlap_manner{});
 }
 
-constexpr result<reshard_plan> solve(const reshard_problem& problem) {
+constexpr result<reshard_plan> best_plan(const reshard_problem& problem) {
   result<reshard_plan> plan = reshard_plan();
   plan_contest contest(problem, *plan);
   if ((problem.from == problem.to && !problem.orders_differ) || problem.source_bytes == 0) {
@@ -160,6 +187,50 @@ constexpr result<reshard_plan> solve(const reshard_problem& problem) {
   } else {
     offer_even_plans(problem, contest);
   }
+  return plan;
+}
+
+/// Takes from each dimension the major digits past which every tile is empty, and adds them to `idle`.
+[[nodiscard]] constexpr placement without_empty_tiles(const placement& where, const extents& sizes,
+                                                      short_axis_list& idle) {
+  placement rest = where;
+  for (int dim = 0; dim < where.min_rank(); ++dim) {
+    int count = where.tile_count(dim);
+    const std::int64_t filled = ceil_div(sizes[dim], ceil_div(sizes[dim], count));
+    rest = rest.without_dim(dim);
+    for (const digit axis : where.axes(dim)) {
+      int dropped = rest.axes(dim).empty() && count / filled > 1
+                        ? static_cast<int>(count / filled < axis.size ? count / filled : axis.size)
+                        : 1;
+      while (axis.size % dropped != 0) --dropped;
+      append_axis(idle, major_part(axis, dropped));
+      rest.split(dim, after_major_part(axis, dropped));
+      count /= dropped;
+    }
+  }
+  return rest;
+}
+
+/// With far more tiles than elements, the buffers in between would be mostly padding. Target tiles that are empty may
+/// as well be copies of others, and source tiles that are can be filled by a reduction first.
+constexpr void avoid_empty_tiles(const reshard_problem& problem, reshard_plan& best) {
+  short_axis_list unwanted;
+  short_axis_list unfilled;
+  const placement to = without_empty_tiles(problem.to, problem.sizes, unwanted);
+  placement from =
+      problem.from.unreduced_axes().empty() ? without_empty_tiles(problem.from, problem.sizes, unfilled) : problem.from;
+  for (const digit axis : unfilled) from.add_unreduced(axis);
+  reshard_problem smaller{
+      problem.sizes,        problem.element_bytes, from,    to, problem.options, problem.source_order,
+      problem.target_order, problem.source_holder, unfilled};
+  if (!smaller.measure()) return;
+  if (result<reshard_plan> rival = best_plan(smaller); rival && rival->peak_bytes() < best.peak_bytes())
+    best = std::move(*rival);
+}
+
+constexpr result<reshard_plan> solve(const reshard_problem& problem) {
+  result<reshard_plan> plan = best_plan(problem);
+  if (plan && problem.is_uneven && plan->peak_bytes() > problem.room()) avoid_empty_tiles(problem, *plan);
   return plan;
 }
 

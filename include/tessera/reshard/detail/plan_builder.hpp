@@ -28,6 +28,7 @@ class plan_builder {
     plan.pieces_.clear();
     plan.tables_.clear();
     if (problem.source_holder && problem.source_bytes > 0) clear_all_but(*problem.source_holder);
+    if (!problem.unfilled.empty()) append({.kind = reshard_step_kind::clear, .axes = problem.unfilled}, buffer_bytes_);
   }
 
   /// Whether devices still go by the source's order, and the target has another.

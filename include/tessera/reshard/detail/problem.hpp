@@ -29,6 +29,7 @@ struct reshard_problem {
   std::span<const int> source_order;
   std::span<const int> target_order;
   std::optional<int> source_holder;  ///< If set, `from` is unreduced along all devices, and only this one counts.
+  short_axis_list unfilled;          ///< Unreduced digits of `from` along which only the first device counts.
 
   bool orders_differ = false;
   bool is_uneven = false;  ///< Whether some dimension is padded differently on the two sides.
@@ -44,7 +45,16 @@ struct reshard_problem {
     TESSERA_TRY(check_placements(sizes.size()));
     TESSERA_TRY(check_prices());
     TESSERA_TRY(find_axes_to_reduce());
+    if (orders_differ && !options.collectives.collective_permute && !to.unreduced_axes().empty()) {
+      return unsupported("keeping partial results while the devices change their order, without collective-permute");
+    }
     return measure_tiles();
+  }
+
+  /// The size that no buffer should pass. Padding may need some more than the larger tile.
+  [[nodiscard]] constexpr std::int64_t room() const noexcept {
+    const std::int64_t larger = source_bytes > target_bytes ? source_bytes : target_bytes;
+    return is_uneven ? larger + (larger / 2) : larger;
   }
 
   [[nodiscard]] constexpr bool has_common_mesh() const noexcept {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <tessera/reshard/shardings.hpp>
 #include <tessera/spmd/detail/program_writer.hpp>
 #include <tessera/spmd/emit_reshard.hpp>
@@ -10,6 +12,10 @@ result<hlo::module> reshard_module(const shape& whole, const sharding& from, con
   if (!whole.is_array() || !whole.dynamic_dims.empty()) return invalid_input(whole, " is no array of fixed sizes");
   TESSERA_TRY_ASSIGN(const reshard_plan plan,
                      plan_reshard(whole.sizes, byte_width(whole.type), from, to, device_count, options));
+  const auto lists_pairs = [](const reshard_step& step) { return !step.senders.empty(); };
+  if (device_count > detail::max_listed_devices && std::ranges::any_of(plan.steps(), lists_pairs)) {
+    return unsupported("HLO text lists every pair of a collective-permute, and here there are ", device_count);
+  }
   hlo::module empty;
   empty.set_entry(empty.add_computation("main"));
   hlo::module program;
