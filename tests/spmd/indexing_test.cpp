@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "harness.hpp"
 #include "testing.hpp"
 
@@ -43,6 +45,29 @@ TEST_CASE("a dynamic slice keeps whole dimensions split, and gathers for a windo
         "all-reduce f32[2,4]");
   CHECK(collectives_for(operand + "ROOT r = f32[60,8] dynamic-slice(x, i, i), dynamic_slice_sizes={60,8}") ==
         "all-gather f32[64,4]");
+}
+
+TEST_CASE("a long update at a known start is not gathered") {
+  for (const int size : {5, 9, 12}) {
+    for (int start = -1; start <= 14 - size; ++start) {
+      CAPTURE(size);
+      CAPTURE(start);
+      const std::string found =
+          collectives_for(concat(R"(
+        x = f32[13,6] parameter(0), sharding={devices=[4,2]<=[8]}
+        u = f32[)",
+                                 size, R"(,2] parameter(1), sharding={devices=[4,1,2]<=[8] last_tile_dim_replicate}
+        i = s32[] constant()",
+                                 start, R"()
+        j = s32[] constant(2)
+        both = s32[2] constant({2, )",
+                                 std::clamp(start, 0, 13 - size), R"(})
+        written = f32[13,6] dynamic-update-slice(x, u, i, j)
+        ROOT added = f32[13,6] scatter(written, both, u), update_window_dims={0,1}, inserted_window_dims={},
+          scatter_dims_to_operand_dims={1,0}, index_vector_dim=0, to_apply=sum)"));
+      CHECK(found.find("all-") == std::string::npos);
+    }
+  }
 }
 
 TEST_CASE("a dynamic slice keeps the sign of a zero") {

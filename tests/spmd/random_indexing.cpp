@@ -22,6 +22,9 @@ int random_indices(sketcher& s, element_type type, const extents& sizes, std::in
     numbers.push_back(s.one_in(5) ? s.between(-3, limit + 3) : s.below(limit + 1));
   }
   const shape form = array_shape(element_type::s32, sizes);
+  if (type == form.type && form.rank() <= 1 && !s.one_in(3)) {  // The partitioner can read these.
+    return s.add(form, "constant", {}, form.rank() == 0 ? concat(numbers[0]) : concat('{', joined(numbers), '}'));
+  }
   int indices = s.add(form, "reshape", {s.add(flat, "constant", {}, concat('{', joined(numbers), '}'))});
   if (s.one_in(2)) indices = s.add(form, "add", {indices, s.parameter(form)});
   return type == form.type ? indices : s.add(array_shape(type, sizes), "convert", {indices});

@@ -8,10 +8,18 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 
 #include <tessera/spmd/detail/partitioner.hpp>
 
 namespace tessera::detail {
+
+/// A dimension along which every window starts at one index, which is known already and lets it fit.
+struct fixed_start {
+  int dim = 0;
+  int update_dim = 0;
+  std::int64_t start = 0;
+};
 
 class owned_windows {
  public:
@@ -20,6 +28,13 @@ class owned_windows {
 
   /// The split dimensions that the window does not take whole.
   [[nodiscard]] const dim_list& cuts() const noexcept { return cuts_; }
+
+  /// The operands' tiles for an op that writes the `count` operands from `first` on. A long update with a fixed start
+  /// is not gathered: each device fetches what lines up with its tile. The window then counts as whole along that
+  /// dimension, and `keep_outside` undoes what it writes too much.
+  tile_list operands_lined_up(int first, int count, std::span<const fixed_start> fixed);
+  [[nodiscard]] const dim_list& lined_up() const noexcept { return lined_up_; }
+  tile keep_outside(tile written, tile earlier);
 
   /// Of the operand's tile.
   [[nodiscard]] const extents& tile_extents() const noexcept { return tile_; }
@@ -53,6 +68,9 @@ class owned_windows {
   tile without_margins(tile array, const extents& margins);
 
  private:
+  partitioner& context_;
+  const node& at_;
+  strategy chosen_;
   program_writer& writer_;
   const placement_table& placements_;
   placement_id where_;
@@ -60,8 +78,13 @@ class owned_windows {
   extents tile_;
   extents window_;
   dim_list cuts_;
+  dim_list lined_up_;
+  std::optional<tile> inside_lined_up_;
   element_type type_;
 };
+
+/// One element of a value, if that is a constant of s32 or s64.
+[[nodiscard]] std::optional<std::int64_t> constant_index(const graph& flat, value_id indices, int element = 0);
 
 /// The scalar that `combiner` leaves every value unchanged with, the sign of a zero included.
 tile neutral_scalar(program_writer& writer, opcode combiner, element_type type);

@@ -105,8 +105,14 @@ void lower_dynamic_update_slice(partitioner& context, const node& at) {
   using namespace dynamic_slices;
   program_writer& writer = context.writer;
   const strategy chosen = choose_strategy(context, at);
-  tile_list operands = operand_tiles(context, at, chosen);
-  owned_windows windows(context, at, chosen, context.flat.type_of(context.flat.operands(at)[1]).sizes);
+  const auto given = context.flat.operands(at);
+  owned_windows windows(context, at, chosen, context.flat.type_of(given[1]).sizes);
+  small_vector<fixed_start, 2> fixed;
+  for (const int dim : windows.cuts()) {
+    const std::optional<std::int64_t> start = constant_index(context.flat, given[static_cast<std::size_t>(dim) + 2]);
+    if (start) fixed.push_back({dim, dim, std::clamp<std::int64_t>(*start, 0, windows.last_start(dim))});
+  }
+  tile_list operands = windows.operands_lined_up(1, 1, fixed);
   if (!windows.cuts().empty()) {
     const extents sizes = writer.shape_of(operands[1]).sizes;
     const patch near = nearest_patch(windows, std::span(operands).subspan(2), sizes);
@@ -116,7 +122,7 @@ void lower_dynamic_update_slice(partitioner& context, const node& at) {
   }
   const hlo::shape_id result = context.tile_shape(context.flat.values[context.flat.results(at)[0]].type,
                                                   context.strategies.placements_of(chosen).back());
-  define_results(context, at, chosen, writer.restate(at.source, operands, result));
+  define_results(context, at, chosen, windows.keep_outside(writer.restate(at.source, operands, result), operands[0]));
 }
 
 }  // namespace tessera::detail

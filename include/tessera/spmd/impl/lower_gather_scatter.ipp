@@ -103,6 +103,22 @@ inline void guard_partial_scatter(partitioner& context, const node& at, const st
   operands[0] = writer.select(is_first, operands[0], neutral());
 }
 
+/// Those of the cut dimensions that the indices leave out, or that a lone constant index vector names.
+inline small_vector<fixed_start, 2> fixed_starts(const graph& flat, const owned_windows& windows,
+                                                 const index_roles& roles, value_id indices) {
+  small_vector<fixed_start, 2> fixed;
+  const bool is_lone = flat.type_of(indices).element_count() == roles.indexed.size();
+  for (const int dim : windows.cuts()) {
+    const std::optional<int> along = roles.window_dim(dim);
+    std::optional<std::int64_t> start = 0;
+    if (roles.indexed.contains(dim)) {
+      start = is_lone ? constant_index(flat, indices, roles.indexed.index_of(dim)) : std::nullopt;
+    }
+    if (along && start && 0 <= *start && *start <= windows.last_start(dim)) fixed.push_back({dim, *along, *start});
+  }
+  return fixed;
+}
+
 /// Starts in the tile with its margins. A window that does not fit in the whole array is dropped by every device.
 inline void aim_at_tile(program_writer& writer, owned_windows& windows, index_parts& parts) {
   const extents margins = windows.overhang();
@@ -110,7 +126,8 @@ inline void aim_at_tile(program_writer& writer, owned_windows& windows, index_pa
     const int dim = parts.dims[part];
     const std::int64_t limit = std::max<std::int64_t>(windows.last_start(dim) + 1, 0);
     tile& starts = parts.starts[part];
-    starts = windows.clamped(starts, -1, limit);
+    starts = windows.lined_up().contains(dim) ? writer.splat(windows.index(0), writer.shape_of(starts))
+                                              : windows.clamped(starts, -1, limit);
     if (!windows.cuts().contains(dim)) continue;
     const tile fits = windows.in_range(starts, limit);
     const tile in_tile = windows.plus(windows.local(starts, dim), margins[dim]);
@@ -164,19 +181,22 @@ void lower_scatter(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
   const strategy chosen = choose_strategy(context, at);
-  tile_list operands = operand_tiles(context, at, chosen);
-  guard_partial_scatter(context, at, chosen, operands);
   const std::size_t count = flat.results(at).size();
   const auto& whole = flat.op_of(at).as<scatter_op>();
   const index_roles roles = roles_of(whole);
   owned_windows windows(context, at, chosen, roles.window_sizes(flat.type_of(flat.operands(at).back()).sizes));
+  tile_list operands = windows.operands_lined_up(static_cast<int>(count) + 1, static_cast<int>(count),
+                                                 fixed_starts(flat, windows, roles, flat.operands(at)[count]));
+  guard_partial_scatter(context, at, chosen, operands);
+  const tile_list earlier = operands;
   const extents margins = windows.overhang();
 
   scatter_op scatter = whole;
-  if (!windows.cuts().empty() || has_padding(context, at, chosen, count)) {
+  const bool needs_aiming = !windows.cuts().empty() || (!windows.lined_up().empty() && !roles.indexed.empty());
+  if (needs_aiming || has_padding(context, at, chosen, count)) {
     scatter.indices_are_sorted = scatter.unique_indices = false;
   }
-  if (!windows.cuts().empty()) {
+  if (needs_aiming) {
     index_parts parts = take_apart(writer, windows, roles, operands[count]);
     aim_at_tile(writer, windows, parts);
     scatter.scatter_dims_to_operand_dims = parts.dims;
@@ -188,7 +208,7 @@ void lower_scatter(partitioner& context, const node& at) {
   const tile_list updated = writer.leaves_of(writer.restate_as(scatter, at.source, operands, result));
   for (std::size_t array = 0; array < count; ++array) {
     context.define(flat.results(at)[array],
-                   {windows.without_margins(updated[array], margins),
+                   {windows.keep_outside(windows.without_margins(updated[array], margins), earlier[array]),
                     context.strategies.placements_of(chosen)[at.operand_count + array], flat.rule_of(at).combiner()});
   }
 }

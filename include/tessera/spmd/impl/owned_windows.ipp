@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include <tessera/spmd/detail/halo.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/detail/owned_windows.hpp>
 #include <tessera/spmd/detail/step_layout.hpp>
@@ -9,7 +11,10 @@
 namespace tessera::detail {
 
 owned_windows::owned_windows(partitioner& context, const node& at, const strategy& chosen, extents window)
-    : writer_(context.writer),
+    : context_(context),
+      at_(at),
+      chosen_(chosen),
+      writer_(context.writer),
       placements_(context.flat.placements),
       where_(context.strategies.placements_of(chosen)[0]),
       whole_(context.flat.type_of(context.flat.operands(at)[0]).sizes),
@@ -24,6 +29,42 @@ owned_windows::owned_windows(partitioner& context, const node& at, const strateg
   if (std::ranges::any_of(whole_, [&](std::int64_t size) { return size > safe_in_s32 - writer_.device_count(); })) {
     type_ = element_type::s64;
   }
+}
+
+tile_list owned_windows::operands_lined_up(int first, int count, std::span<const fixed_start> fixed) {
+  const auto operands = context_.flat.operands(at_);
+  const value_id update = operands[static_cast<std::size_t>(first)];
+  small_vector<placement_id, 4> places(context_.strategies.placements_of(chosen_));
+  small_vector<fixed_start, 2> taken;
+  for (const fixed_start next : fixed) {
+    // A tile fetches from one of the update's at a time, so those must not be much smaller than itself.
+    constexpr std::int64_t most_pieces = 8;
+    if (window_[next.dim] <= std::max(tile_[next.dim], whole_[next.dim] / most_pieces)) continue;
+    placement finer = placements_[places[first]];
+    finer.split(next.update_dim, placements_[where_].axes(next.dim));
+    const placement_id split = context_.flat.placements.intern(finer, placements_.order_of(where_));
+    if (context_.cost_of_tile(update, split) >= context_.cost_of_tile(update, places[first])) continue;
+    std::fill_n(places.begin() + first, count, split);
+    taken.push_back(next);
+  }
+  tile_list tiles;
+  for (const value_id operand : operands) tiles.push_back(context_.tile_of(operand, places[tiles.size()]));
+  for (const auto [dim, update_dim, start] : taken) {
+    const cut_dim along{update_dim, window_[dim], placements_.axes(where_, dim)};
+    for (int number = first; number < first + count; ++number) {
+      tiles[number] = fetch_intervals(writer_, tiles[number], along, {-start, tile_[dim], tile_[dim]});
+    }
+    const tile distance = writer_.apply(opcode::subtract, index(0), local(index(start), dim));
+    inside_lined_up_ = in_range(counted_from(distance, tile_, dim), window_[dim], inside_lined_up_);
+    window_[dim] = whole_[dim];
+    cuts_.erase_at(cuts_.index_of(dim));
+    lined_up_.push_back(dim);
+  }
+  return tiles;
+}
+
+tile owned_windows::keep_outside(tile written, tile earlier) {
+  return inside_lined_up_ ? writer_.select(*inside_lined_up_, written, earlier) : written;
 }
 
 extents owned_windows::overhang_of(const extents& window) const {
@@ -85,6 +126,23 @@ tile owned_windows::without_margins(tile array, const extents& margins) {
     inner.sizes[dim] -= 2 * margins[dim];
   }
   return inner.sizes == writer_.shape_of(array).sizes ? array : writer_.make(slice, {array}, inner);
+}
+
+std::optional<std::int64_t> constant_index(const graph& flat, value_id indices, int element) {
+  const node& producer = flat.producer_of(indices);
+  if (producer.code != opcode::constant || producer.tensors.count != 1) return std::nullopt;
+  const auto& bytes = flat.op_of(producer).as<constant_op>().bytes;
+  const auto read = [&](auto number) -> std::optional<std::int64_t> {
+    const std::size_t offset = static_cast<std::size_t>(element) * sizeof number;
+    if (offset >= bytes.size()) return std::nullopt;
+    std::memcpy(&number, bytes.data() + offset, sizeof number);
+    return number;
+  };
+  switch (flat.type_of(indices).type) {
+    case element_type::s32: return read(std::int32_t{});
+    case element_type::s64: return read(std::int64_t{});
+    default: return std::nullopt;
+  }
 }
 
 tile neutral_scalar(program_writer& writer, opcode combiner, element_type type) {
