@@ -28,6 +28,7 @@
 #include <tessera/ir/impl/infer_shape.ipp>
 #include <tessera/ir/impl/op.ipp>
 #include <tessera/ir/impl/rules.ipp>
+#include <tessera/ir/impl/rules_algebra.ipp>
 #include <tessera/ir/impl/rules_indexing.ipp>
 #include <tessera/ir/impl/shape.ipp>
 #include <tessera/spmd/impl/aliases.ipp>
@@ -44,11 +45,15 @@
 #include <tessera/spmd/impl/halo.ipp>
 #include <tessera/spmd/impl/imported.ipp>
 #include <tessera/spmd/impl/indexing.ipp>
+#include <tessera/spmd/impl/lower_batch_norm.ipp>
 #include <tessera/spmd/impl/lower_by_rule.ipp>
 #include <tessera/spmd/impl/lower_control_flow.ipp>
 #include <tessera/spmd/impl/lower_dynamic_slices.ipp>
+#include <tessera/spmd/impl/lower_fft.ipp>
 #include <tessera/spmd/impl/lower_gather_scatter.ipp>
 #include <tessera/spmd/impl/lower_movement.ipp>
+#include <tessera/spmd/impl/lower_ragged_dot.ipp>
+#include <tessera/spmd/impl/lower_selection.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
 #include <tessera/spmd/impl/lower_transfers.ipp>
 #include <tessera/spmd/impl/lower_wrappers.ipp>

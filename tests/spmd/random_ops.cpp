@@ -193,7 +193,7 @@ void dot(sketcher& s) {
 void add_random_op(sketcher& s) {
   constexpr std::array families{elementwise,    elementwise, constraint, source,      broadcast, transpose, reshape,
                                 slice,          pad,         reverse,    concatenate, reduce,    dot,       dot,
-                                dynamic_window, gather,      scatter};
+                                dynamic_window, gather,      scatter,    sorting_op,  algebra_op};
   (s.one_in(6) ? s.one_of({while_loop, conditional, wrapper}) : families[s.below(families.size())])(s);
 }
 

@@ -111,6 +111,10 @@ void wrapper(sketcher& s);
 /// Of any family.
 void add_random_op(sketcher& s);
 
+// random_algebra.cpp
+void sorting_op(sketcher& s);
+void algebra_op(sketcher& s);
+
 /// A few ops of every family, with random shapes and shardings.
 sketch random_program(std::uint32_t seed);
 

@@ -58,6 +58,7 @@ struct loop {
 ///     of each row in the stable, rising order of the keys, or without keys in that of `callees[0]`.
 ///   - fft: of the middle dimension of a dense [outer, n, inner].
 ///   - reduce: dense inputs [r, n] are folded row by row into what the outputs [n] hold, by `callees[0]`.
+///   - cholesky, triangular-solve: dense inputs in a wide type, with `lower`, from the left and not transposed.
 ///   - custom-call: dense inputs.
 struct kernel {
   op operation;
@@ -74,6 +75,7 @@ struct device_groups {
 };
 
 /// Has one dense input and output, except for an all-to-all without a dimension, which has one for each member.
+/// A ragged-all-to-all has the first five operands of the op, with its tables as s64.
 struct collective {
   opcode code{};
   std::shared_ptr<const device_groups> groups;

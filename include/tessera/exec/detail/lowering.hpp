@@ -37,8 +37,11 @@ lowering lower_reduce_window, lower_select_and_scatter;             // lower_red
 lowering lower_convolution;                                         // lower_convolution.ipp
 lowering lower_sort, lower_topk;                                    // lower_sort.ipp
 lowering lower_fft;                                                 // lower_fft.ipp
+lowering lower_cholesky, lower_triangular_solve;                    // lower_linear_algebra.ipp
+lowering lower_batch_norm, lower_ragged_dot;                        // lower_linear_algebra.ipp
 lowering lower_dot;                                                 // lower_dot.ipp
 lowering lower_collective, lower_collective_permute;                // lower_collectives.ipp
+lowering lower_ragged_all_to_all;                                   // lower_collectives.ipp
 lowering lower_custom_call;                                         // lower_custom_call.ipp
 lowering lower_collective_broadcast;                                // lower_collectives.ipp
 lowering lower_while, lower_conditional;                            // lower_control_flow.ipp

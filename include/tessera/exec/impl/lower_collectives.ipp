@@ -230,6 +230,32 @@ result<leaf_refs> lower_collective(plan_builder& out, const instruction& in) {
   return results;
 }
 
+result<leaf_refs> lower_ragged_all_to_all(plan_builder& out, const instruction& in) {
+  TESSERA_TRY_ASSIGN(collective work, grouping::describe(out, in.operation.as<collective_broadcast_op>()));
+  work.code = in.code();
+  const extents& sent = in.operands[0].sizes;
+  const extents& received = in.operands[1].sizes;
+  if (sent.empty() || received.empty() ||
+      !std::ranges::equal(std::span(sent).subspan(1), std::span(received).subspan(1))) {
+    return invalid_input("the input and the output of a ragged-all-to-all must have rows of one shape");
+  }
+  const std::int64_t slices = in.operands[2].element_count();
+  for (const std::vector<int>& members : work.groups->members) {
+    if (slices % std::ssize(members) == 0) continue;
+    return invalid_input("the ", slices, " slices of the ragged-all-to-all do not divide among ", members.size(),
+                         " devices");
+  }
+  if (slices == 0 || in.operands[0].element_count() == 0 || in.operands[1].element_count() == 0) {
+    return leaf_refs{in.operands[1]};
+  }
+  leaf_refs inputs{out.dense(in.operands[0]), out.dense(in.operands[1])};
+  for (const std::size_t table : {2, 3, 4})
+    inputs.push_back(out.dense(out.convert(in.operands[table], element_type::s64)));
+  const array_ref output = out.allocate(in.result_shape.type, received);
+  out.emit(std::move(work), std::move(inputs), {output});
+  return leaf_refs{output};
+}
+
 result<leaf_refs> lower_collective_permute(plan_builder& out, const instruction& in) {
   using grouping::group_mode;
   if (std::ssize(in.operands) != leaf_count(in.result_shape)) {

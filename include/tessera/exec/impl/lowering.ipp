@@ -62,11 +62,18 @@ inline lowering* lowering_of(opcode code) noexcept {
     case opcode::sort: return lower_sort;
     case opcode::topk: return lower_topk;
     case opcode::fft: return lower_fft;
+    case opcode::batch_norm_grad:
+    case opcode::batch_norm_inference:
+    case opcode::batch_norm_training: return lower_batch_norm;
+    case opcode::cholesky: return lower_cholesky;
+    case opcode::triangular_solve: return lower_triangular_solve;
+    case opcode::ragged_dot: return lower_ragged_dot;
     case opcode::dot: return lower_dot;
     case opcode::all_gather:
     case opcode::all_reduce:
     case opcode::all_to_all:
     case opcode::reduce_scatter: return lower_collective;
+    case opcode::ragged_all_to_all: return lower_ragged_all_to_all;
     case opcode::collective_permute: return lower_collective_permute;
     case opcode::custom_call: return lower_custom_call;
     default: return is_elementwise(code) ? lower_elementwise : nullptr;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <tessera/ir/detail/rules_algebra.hpp>
 #include <tessera/ir/detail/rules_indexing.hpp>
 #include <tessera/ir/rules.hpp>
 
@@ -75,7 +76,8 @@ inline sharding_rule reshape_rule(const shape& input, const shape& output) {
   return rule;
 }
 
-/// (i, k, j), () -> (i, j). Splitting k leaves partial results, which the op's own combiner finishes.
+/// (i, k, j), () -> (i, j). Splitting k leaves partial results, which the op's own combiner finishes. Any
+/// other reducer needs them gathered.
 inline sharding_rule reduce_rule(const reduce_op& reduce, op_arrays arrays, std::optional<opcode> combiner) {
   sharding_rule rule;
   const shape& input = arrays.operand(0);
@@ -90,7 +92,7 @@ inline sharding_rule reduce_rule(const reduce_op& reduce, op_arrays arrays, std:
     } else if (combiner) {
       rule.add_reduced(input[dim], places, *combiner);
     } else {
-      rule.add({input[dim], factor_kind::whole}, places);
+      rule.add({input[dim], factor_kind::exchanged}, places);
     }
   }
   return rule.allow_identity_padding();
@@ -209,10 +211,20 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
     case opcode::all_reduce:
     case opcode::all_reduce_start:
     case opcode::collective_permute_start:
+    case opcode::ragged_all_to_all:
     case opcode::collective_broadcast:
     case opcode::collective_permute: return collective_rule({}, arrays);
     case opcode::partition_id:
     case opcode::replica_id: return sharding_rule();
+    case opcode::batch_norm_grad:
+    case opcode::batch_norm_inference:
+    case opcode::batch_norm_training: return batch_norm_rule(operation, arrays);
+    case opcode::cholesky: return batched_rule(2, arrays);
+    case opcode::fft: return batched_rule(operation.as<fft_op>().fft_length.size(), arrays);
+    case opcode::ragged_dot: return ragged_dot_rule(operation.as<ragged_dot_op>(), arrays);
+    case opcode::sort: return sort_rule(operation.as<sort_op>(), arrays);
+    case opcode::topk: return topk_rule(arrays);
+    case opcode::triangular_solve: return triangular_solve_rule(operation.as<triangular_solve_op>(), arrays);
     case opcode::broadcast: return broadcast_rule(operation.as<broadcast_op>(), arrays.operand(0), arrays.result());
     case opcode::dot: return dot_rule(operation.as<dot_op>(), arrays);
     case opcode::dynamic_slice: return dynamic_slice_rule(arrays);

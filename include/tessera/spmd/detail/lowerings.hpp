@@ -28,6 +28,17 @@ tile run_on_tiles(partitioner& context, const node& at, const strategy& chosen);
 void define_results(partitioner& context, const node& at, const strategy& chosen, tile made,
                     opcode combiner = opcode::add);
 
+// lower_selection.ipp
+
+void lower_topk(partitioner& context, const node& at);
+void lower_reduce(partitioner& context, const node& at);
+
+// Each in the file of its name.
+
+void lower_batch_norm(partitioner& context, const node& at);
+void lower_fft(partitioner& context, const node& at);
+void lower_ragged_dot(partitioner& context, const node& at);
+
 // lower_structure.ipp
 
 void lower_constraint(partitioner& context, const node& at);

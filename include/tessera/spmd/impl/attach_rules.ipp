@@ -2,6 +2,7 @@
 #include <array>
 
 #include <tessera/hlo/combiner.hpp>
+#include <tessera/ir/detail/rules_algebra.hpp>
 #include <tessera/ir/rules.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/options.hpp>
@@ -69,6 +70,7 @@ class rule_finder {
   result<void> attach_custom(node& at) {
     const std::string& target = graph_.op_of(at).as<custom_call_op>().custom_call_target;
     const rule_registry::rule_maker* maker = registry_.find(target);
+    if (maker == nullptr && target == "TopK") return attach_topk(at);
     if (maker == nullptr) {
       return unsupported("the custom call \"", target, "\" has no sharding rule")
           .with_note("register one in spmd_options::rules");
@@ -80,6 +82,17 @@ class rule_finder {
       return std::move(checked).error().with_prefix("in the rule for \"", target, "\", ");
     }
     at.rule = add(at, rule, arrays);
+    return {};
+  }
+
+  /// The older spelling of a topk is lowered as one.
+  result<void> attach_topk(node& at) {
+    if (!is_flat(at) || !rules::fits_topk(arrays_of(at))) {
+      return invalid_input("TopK takes one array [..., n], and gives its values and s32 indices [..., k] with k <= n");
+    }
+    at.code = opcode::topk;
+    const op_arrays arrays = arrays_of(at);
+    at.rule = add(at, rules::topk_rule(arrays), arrays);
     return {};
   }
 
@@ -98,7 +111,9 @@ class rule_finder {
 
   rule_id add(const node& at, const sharding_rule& rule, op_arrays arrays) {
     using enum factor_map::exchange;
-    graph_.rules.emplace_back(rule, arrays, lowering_for(at) == lower_by_rule ? gathered : lowered);
+    // An FFT's lowering prices its stages against the best strategy that needs none.
+    const bool gathers = lowering_for(at) == lower_by_rule || at.code == opcode::fft;
+    graph_.rules.emplace_back(rule, arrays, gathers ? gathered : lowered);
     return rule_id{static_cast<std::uint32_t>(graph_.rules.size() - 1)};
   }
 

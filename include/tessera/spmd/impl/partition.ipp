@@ -34,6 +34,12 @@ lowering lowering_for(const node& at) noexcept {
     case opcode::recv_done:
     case opcode::send:
     case opcode::send_done: return lower_transfer;
+    case opcode::batch_norm_grad:
+    case opcode::batch_norm_training: return lower_batch_norm;
+    case opcode::fft: return lower_fft;
+    case opcode::ragged_dot: return lower_ragged_dot;
+    case opcode::reduce: return lower_reduce;
+    case opcode::topk: return lower_topk;
     case opcode::conditional: return lower_conditional;
     case opcode::constant: return lower_tuple_constant;
     case opcode::dynamic_slice: return lower_dynamic_slice;

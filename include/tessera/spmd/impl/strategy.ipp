@@ -2,6 +2,7 @@
 #include <limits>
 
 #include <tessera/spmd/detail/manual_axes.hpp>
+#include <tessera/spmd/detail/relocation.hpp>
 #include <tessera/spmd/detail/strategy.hpp>
 
 namespace tessera::detail {
@@ -18,6 +19,37 @@ inline int implied_parallelism(const factor_map& rule, std::span<const placement
     }
   }
   return index_count(implied.used_axes());
+}
+
+inline bool fills_its_dim(std::span<const factor_map::entry> entries, factor_map::entry one) {
+  return std::ranges::count(entries, one.dim, &factor_map::entry::dim) == 1;
+}
+
+/// The assignment that follows a tensor, with the digits that the op would gather on parallel factors instead.
+/// Nothing if there are no such digits.
+inline std::optional<placement> with_digits_moved(const factor_map& rule, int tensor, int tensor_count,
+                                                  const placement& where, const placement& view) {
+  placement moved = rule.runnable(view);
+  axis_list stranded;
+  for (const factor_map::entry entry : rule.entries(tensor)) {
+    const factor_kind kind = rule.kind(entry.factor);
+    if (kind != factor_kind::whole && kind != factor_kind::exchanged) continue;
+    if (!moved.axes(entry.factor).empty() || !fills_its_dim(rule.entries(tensor), entry)) continue;
+    for (const digit axis : where.axes(entry.dim)) stranded.push_back(axis);
+  }
+  if (stranded.empty()) return std::nullopt;
+
+  extents room(rule.factor_count(), 0);
+  for (const auto [dim, factor] : rule.entries(tensor)) {
+    if (rule.kind(factor) == factor_kind::parallel) room[factor] = rule.size(factor);
+  }
+  for (int other = 0; other < tensor_count; ++other) {
+    for (const factor_map::entry entry : rule.entries(other)) {
+      if (!fills_its_dim(rule.entries(other), entry)) room[entry.factor] = 0;
+    }
+  }
+  relocate(moved, stranded, room);
+  return moved;
 }
 
 }  // namespace strategy_search
@@ -134,11 +166,13 @@ void strategist::add_assignments(const node& at, std::span<const placement_id> t
   const auto operand_count = static_cast<int>(at.operand_count);
   views_.clear();
   const placement_id manual = graph_.values[graph_.results(at)[0]].manual;
+  small_vector<placement_id, 4> spelled;
   for (const placement_id given : tensors) {
     const placement_id where = manual == placement_id::replicated
                                    ? graph_.placements.in_order(given, order).value_or(given)
                                    : graph_.inside(manual, given);
     views_.push_back(rule.to_factors(static_cast<int>(views_.size()), graph_.placements[where]));
+    spelled.push_back(where);
   }
   small_vector<const placement*, 4> distinct;
   for (std::size_t index = 0; index < views_.size(); ++index) {
@@ -166,6 +200,11 @@ void strategist::add_assignments(const node& at, std::span<const placement_id> t
         if (other != first && other != second && absorb(merged, *other)) offer(merged);
       }
     }
+  }
+  for (int tensor = 0; tensor < spelled.size(); ++tensor) {
+    const std::optional<placement> moved = strategy_search::with_digits_moved(
+        rule, tensor, spelled.size(), graph_.placements[spelled[tensor]], views_[static_cast<std::size_t>(tensor)]);
+    if (moved) offer(*moved);
   }
 }
 

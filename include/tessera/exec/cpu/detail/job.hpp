@@ -58,6 +58,7 @@ struct job {
 inline constexpr std::int64_t task_elements = 1 << 15;
 
 result<job> loop_job(const exec::step& step, const vector_kernels& kernels);
+result<job> triangular_job(const exec::step& step);
 /// Taller tiles are more efficient, so they shrink only until there are `wanted_tasks` of them.
 result<job> dot_job(const exec::step& step, int wanted_tasks);
 result<job> reduce_job(const exec::step& step, const vector_kernels& kernels);

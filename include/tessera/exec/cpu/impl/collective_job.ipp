@@ -111,6 +111,36 @@ inline void receive_permuted(const exec::step& step, const exec::collective& exc
   }
 }
 
+/// Fills the output of member `work.number`. Each sender's tables say where its rows go.
+inline result<void> receive_ragged(const exec::step& step, const task& work) {
+  const auto to = static_cast<std::size_t>(work.number);
+  if (to >= work.devices.size()) return {};
+  const exec::array_ref& output = step.outputs[0];
+  const std::int64_t row_bytes = output.byte_size() / output.sizes[0];
+  const std::int64_t slices = step.inputs[2].element_count() / std::ssize(work.devices);
+  std::copy_n(work.address(step.inputs[1], to), output.byte_size(), work.address(output, to));
+  for (std::size_t from = 0; from < work.devices.size(); ++from) {
+    for (std::int64_t slice = work.number * slices; slice < (work.number + 1) * slices; ++slice) {
+      const auto entry = [&](std::size_t table) {
+        return reinterpret_cast<const std::int64_t*>(work.address(step.inputs[table], from))[slice];
+      };
+      const std::int64_t source = entry(2);
+      const std::int64_t rows = entry(3);
+      const std::int64_t target = entry(4);
+      if (rows == 0) continue;
+      if (std::min({source, rows, target}) < 0 || rows > step.inputs[0].sizes[0] - source ||
+          rows > output.sizes[0] - target) {
+        return invalid_input("in %", step.origin.name, ", device ", work.devices[from], " sends ", rows,
+                             " rows from row ", source, " of ", step.inputs[0].sizes[0], " to row ", target, " of ",
+                             output.sizes[0]);
+      }
+      std::copy_n(work.address(step.inputs[0], from) + (source * row_bytes), rows * row_bytes,
+                  work.address(output, to) + (target * row_bytes));
+    }
+  }
+  return {};
+}
+
 }  // namespace tessera::cpu::detail::exchanges
 
 namespace tessera::cpu::detail {
@@ -127,6 +157,10 @@ result<job> collective_job(const exec::step& step, const vector_kernels& kernels
   std::size_t largest_group = 0;
   for (const std::vector<int>& members : exchange.groups->members)
     largest_group = std::max(largest_group, members.size());
+  if (exchange.code == opcode::ragged_all_to_all) {
+    return job{static_cast<std::int64_t>(largest_group), 0,
+               [&step](const task& work) { return exchanges::receive_ragged(step, work); }};
+  }
   const auto per_task = static_cast<std::size_t>(ceil_div(task_elements, step.outputs[0].element_count()));
   const auto receive = exchange.sources.empty() ? exchanges::receive_parts : exchanges::receive_permuted;
   const auto run = [&step, &exchange, per_task, receive](const task& work) -> result<void> {

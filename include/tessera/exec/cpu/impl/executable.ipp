@@ -35,6 +35,8 @@ inline result<job> prepare(const exec::step& step, const vector_kernels& vectors
     case opcode::select_and_scatter: return select_and_scatter_job(step, vectors);
     case opcode::sort: return sort_job(step, vectors);
     case opcode::fft: return fft_job(step);
+    case opcode::cholesky:
+    case opcode::triangular_solve: return triangular_job(step);
     case opcode::custom_call: return custom_call_job(step, how.kernels);
     case opcode::gather: return gather_job(step);
     case opcode::scatter: return scatter_job(step, vectors);

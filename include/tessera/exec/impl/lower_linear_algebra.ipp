@@ -1,0 +1,173 @@
+// Every cholesky and triangular-solve as one on lower triangles, batch normalization as loops, and ragged-dot as a dot.
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include <tessera/exec/detail/lowering.hpp>
+#include <tessera/ir/detail/batch_norm.hpp>
+#include <tessera/ir/detail/ragged_groups.hpp>
+
+namespace tessera::exec::detail::linear_algebra {
+
+inline dim_list first_dims(int count) {
+  dim_list dims(count, 0);
+  std::iota(dims.begin(), dims.end(), 0);
+  return dims;
+}
+
+inline array_ref transposed_if(bool condition, const array_ref& matrices) {
+  dim_list order = first_dims(matrices.rank());
+  if (condition) std::swap(order[matrices.rank() - 2], order.back());
+  return transposed(matrices, order);
+}
+
+inline array_ref conjugated(plan_builder& out, const array_ref& values) {
+  const auto part = [&](opcode code) {
+    return out.apply({.code = code, .type = real_part_type(values.type)}, std::span(&values, 1));
+  };
+  return out.apply({.code = opcode::complex, .type = values.type},
+                   std::array{part(opcode::real), out.apply(opcode::negate, part(opcode::imag))});
+}
+
+/// The `Arrays` of expand_batch_norm.
+struct normalized_arrays {
+  plan_builder& out;
+  element_type type;
+  extents sizes;
+  int feature;
+
+  array_ref apply(opcode code, const array_ref& a) { return out.apply(code, a); }
+  array_ref apply(opcode code, const array_ref& a, const array_ref& b) { return out.apply(code, a, b); }
+  array_ref per_feature(double number) { return out.convert(out.filled({sizes[feature]}, number), type); }
+  [[nodiscard]] array_ref spread(const array_ref& values) const { return broadcast(values, sizes, {feature}); }
+
+  array_ref total(const array_ref& values) {
+    array_ref totals = out.copy(per_feature(0));
+    out.accumulate(opcode::add, values, spread(totals));
+    return totals;
+  }
+};
+
+inline array_ref less(plan_builder& out, const array_ref& a, const array_ref& b) {
+  return out.apply({.code = opcode::compare, .type = element_type::pred, .direction = comparison_direction::lt},
+                   std::array{a, b});
+}
+
+inline array_ref kept_where(plan_builder& out, const array_ref& condition, const array_ref& values) {
+  const array_ref zero = broadcast(out.convert(out.filled(element_type::u32, {}, 0), values.type), values.sizes);
+  return out.apply({.code = opcode::select, .type = values.type}, std::array{condition, values, zero});
+}
+
+/// For sizes [..., g], whether each group has each of `length` positions: [..., g, length].
+inline array_ref membership(plan_builder& out, const array_ref& given, std::int64_t length) {
+  const array_ref sizes = out.convert(given, element_type::s64);
+  const int last = sizes.rank() - 1;
+  const dim_list leading = first_dims(sizes.rank());
+  extents wider = sizes.sizes;
+  wider.push_back(sizes.sizes[last]);
+  const array_ref numbers = out.positions({sizes.sizes[last]});
+  const array_ref is_earlier = less(out, broadcast(numbers, wider, {last + 1}), broadcast(numbers, wider, {last}));
+  dim_list across = leading;
+  across.back() = last + 1;
+  const array_ref terms = kept_where(out, is_earlier, broadcast(sizes, wider, across));
+  const array_ref starts = out.copy(out.filled(element_type::s64, sizes.sizes, 0));
+  out.accumulate(opcode::add, terms, broadcast(starts, wider, leading));
+
+  wider.back() = length;
+  const array_ref positions = broadcast(out.positions({length}), wider, {last + 1});
+  const array_ref ends = out.apply(opcode::add, starts, sizes);
+  return out.apply(opcode::xor_, less(out, positions, broadcast(starts, wider, leading)),
+                   less(out, positions, broadcast(ends, wider, leading)));
+}
+
+}  // namespace tessera::exec::detail::linear_algebra
+
+namespace tessera::exec::detail {
+
+result<leaf_refs> lower_cholesky(plan_builder& out, const instruction& in) {
+  using linear_algebra::transposed_if;
+  const element_type type = in.result_shape.type;
+  const bool upper = !in.operation.as<cholesky_op>().lower;
+  const array_ref matrices = out.dense(out.convert(transposed_if(upper, in.operands[0]), wide_type(type)));
+  const array_ref factors = out.allocate(matrices.type, matrices.sizes);
+  if (factors.element_count() > 0) out.emit(kernel{cholesky_op{true}}, {matrices}, {factors});
+  return leaf_refs{out.convert(transposed_if(upper, factors), type)};
+}
+
+// x a = b is a' x' = b', and an upper triangle is a lower one with its rows and columns in reverse.
+result<leaf_refs> lower_triangular_solve(plan_builder& out, const instruction& in) {
+  using linear_algebra::transposed_if;
+  const auto& solve = in.operation.as<triangular_solve_op>();
+  const element_type type = in.result_shape.type;
+  if (in.result_shape.element_count() == 0) return leaf_refs{in.operands[1]};
+  const int rows = in.result_shape.rank() - 2;
+  const bool transposes = (solve.transpose_a != transpose_kind::no_transpose) == solve.left_side;
+  const bool upper = solve.lower == transposes;
+  array_ref a = reversed(transposed_if(transposes, in.operands[0]), upper ? dim_list{rows, rows + 1} : dim_list());
+  if (solve.transpose_a == transpose_kind::adjoint && is_complex(type)) a = linear_algebra::conjugated(out, a);
+  const dim_list backwards = upper ? dim_list{rows} : dim_list();
+  const array_ref b = reversed(transposed_if(!solve.left_side, in.operands[1]), backwards);
+
+  const array_ref x = out.allocate(wide_type(type), b.sizes);
+  out.emit(kernel{triangular_solve_op{.left_side = true, .lower = true, .unit_diagonal = solve.unit_diagonal}},
+           {out.dense(out.convert(a, x.type)), out.dense(out.convert(b, x.type))}, {x});
+  return leaf_refs{out.convert(transposed_if(!solve.left_side, reversed(x, backwards)), type)};
+}
+
+result<leaf_refs> lower_batch_norm(plan_builder& out, const instruction& in) {
+  const array_ref& input = in.operands[0];
+  linear_algebra::normalized_arrays arrays{out, wide_type(input.type), input.sizes,
+                                           in.operation.as<batch_norm_op>().feature_index};
+  leaf_refs operands = in.operands;
+  for (array_ref& operand : operands) operand = out.convert(operand, arrays.type);
+  extents others = input.sizes;
+  others.erase_at(arrays.feature);
+  leaf_refs results = tessera::detail::expand_batch_norm(arrays, in.operation, std::span<const array_ref>(operands),
+                                                         static_cast<double>(product(others)));
+  for (array_ref& value : results) value = out.convert(value, input.type);
+  return results;
+}
+
+// As XLA:CPU does it: the left operand gets a first dimension of groups, and is zero outside each.
+result<leaf_refs> lower_ragged_dot(plan_builder& out, const instruction& in) {
+  const auto& given = in.operation.as<ragged_dot_op>();
+  const array_ref& lhs = in.operands[0];
+  const array_ref& groups = in.operands[2];
+  const int ragged = given.lhs_ragged_dims[0];
+  dot_op dot{given.lhs_batch_dims, given.lhs_contracting_dims, given.rhs_batch_dims, given.rhs_contracting_dims};
+  if (dot.lhs_batch_dims.contains(ragged))
+    return lower_dot(out, {in.program, in.id, dot, in.result_shape, in.operands});
+  if (!tessera::detail::groups_follow_batch(given, lhs.sizes, groups.sizes)) {
+    return unsupported("cannot run a ragged-dot whose group sizes vary along other than its batch dimensions");
+  }
+
+  for (int& dim : dot.lhs_batch_dims) ++dim;
+  for (int& dim : dot.lhs_contracting_dims) ++dim;
+  extents sizes = lhs.sizes;
+  sizes.insert_at(0, groups.sizes.back());
+  dim_list of_mask = dot.lhs_batch_dims;
+  of_mask.resize(groups.rank() - 1);
+  of_mask.append(dim_list{0, ragged + 1});
+  dim_list of_lhs = linear_algebra::first_dims(sizes.size());
+  of_lhs.erase_at(0);
+  const array_ref mask = broadcast(linear_algebra::membership(out, groups, lhs.sizes[ragged]), sizes, of_mask);
+  const leaf_refs operands{linear_algebra::kept_where(out, mask, broadcast(lhs, sizes, of_lhs)), in.operands[1]};
+  if (!given.rhs_group_dims.empty()) {
+    dot.lhs_contracting_dims.push_back(0);
+    dot.rhs_contracting_dims.push_back(given.rhs_group_dims[0]);
+    return lower_dot(out, {in.program, in.id, dot, in.result_shape, operands});
+  }
+
+  // The dot has the groups after the batch dimensions.
+  const int batch = dot.lhs_batch_dims.size();
+  shape product = array_shape(in.result_shape.type, in.result_shape.sizes);
+  product.sizes.erase_at(0);
+  product.sizes.insert_at(batch, sizes[0]);
+  dim_list order = linear_algebra::first_dims(product.rank());
+  order.erase_at(batch);
+  order.insert_at(0, batch);
+  TESSERA_TRY_ASSIGN(const leaf_refs by_batch, lower_dot(out, {in.program, in.id, dot, product, operands}));
+  return leaf_refs{transposed(by_batch[0], order)};
+}
+
+}  // namespace tessera::exec::detail

@@ -1,0 +1,69 @@
+// A device that has part of the ragged dimension runs the op with the parts of the groups that lie in it.
+//
+//   groups {3, 4, 1} over two tiles of 4    are    {3, 1, 0} and {0, 3, 1}
+
+#include <array>
+
+#include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
+#include <tessera/spmd/device_index.hpp>
+
+namespace tessera::detail {
+namespace ragged_tiles {
+
+/// The running sums along the last dimension. There are few groups, so a masked square of them does.
+inline tile group_ends(program_writer& writer, tile sizes) {
+  const shape groups = writer.shape_of(sizes);
+  const int last = groups.rank() - 1;
+  shape square = groups;
+  square.sizes.push_back(groups[last]);
+  broadcast_op rows;
+  for (int dim = 0; dim <= last; ++dim) rows.dimensions.push_back(dim);
+  const tile zero = writer.integer(groups.type, 0);
+  const tile counts = writer.compare(comparison_direction::le, writer.make(iota_op{last}, {}, square),
+                                     writer.make(iota_op{last + 1}, {}, square));
+  const tile terms = writer.select(counts, writer.make(rows, {sizes}, square), zero);
+  return writer.make_combining(reduce_op{{last}}, std::array{terms, zero}, groups, opcode::add);
+}
+
+inline tile own_groups(program_writer& writer, tile given, std::int64_t tile_size, ordered_axes axes) {
+  const element_type stated = writer.shape_of(given).type;
+  const element_type type =
+      bit_width(stated) == 64 ? element_type::s64 : index_type_for(tile_size * index_count(axes.digits));
+  const tile sizes = writer.convert(given, type);
+  const tile offset = index_writer(writer, writer.device_count(), type).own_index(axes.digits, tile_size, axes.order);
+  const tile ends = writer.apply(opcode::subtract, group_ends(writer, sizes), offset);
+  const auto inside = [&](tile bounds) {
+    const tile low = writer.apply(opcode::maximum, bounds, writer.integer(type, 0));
+    return writer.apply(opcode::minimum, low, writer.integer(type, tile_size));
+  };
+  const tile starts = writer.apply(opcode::subtract, ends, sizes);
+  return writer.convert(writer.apply(opcode::subtract, inside(ends), inside(starts)), stated);
+}
+
+}  // namespace ragged_tiles
+
+void lower_ragged_dot(partitioner& context, const node& at) {
+  const graph& flat = context.flat;
+  program_writer& writer = context.writer;
+  const auto& dot = flat.op_of(at).as<ragged_dot_op>();
+  const strategy chosen = choose_strategy(context, at);
+  tile_list operands = operand_tiles(context, at, chosen);
+  const small_vector<placement_id, 4> places(context.strategies.placements_of(chosen));
+  for (const int side : {0, 1}) {
+    const shape& whole = flat.type_of(flat.operands(at)[side]);
+    for (const int dim : side == 0 ? dot.lhs_contracting_dims : dot.rhs_contracting_dims) {
+      if (whole[dim] % flat.placements[places[side]].tile_count(dim) == 0) continue;
+      operands[side] = mask_padding(writer, operands[side], dim, whole[dim], flat.placements.axes(places[side], dim),
+                                    writer.identity(opcode::add, whole.type));
+    }
+  }
+  const int ragged = dot.lhs_ragged_dims[0];
+  if (const ordered_axes axes = flat.placements.axes(places[0], ragged); !axes.digits.empty()) {
+    operands[2] = ragged_tiles::own_groups(writer, operands[2], writer.shape_of(operands[0])[ragged], axes);
+  }
+  const hlo::shape_id result = context.tile_shape(flat.values[flat.results(at)[0]].type, places.back());
+  define_results(context, at, chosen, writer.restate(at.source, operands, result), flat.rule_of(at).combiner());
+}
+
+}  // namespace tessera::detail
