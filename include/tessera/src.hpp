@@ -30,6 +30,7 @@
 #include <tessera/ir/impl/rules.ipp>
 #include <tessera/ir/impl/rules_algebra.ipp>
 #include <tessera/ir/impl/rules_indexing.ipp>
+#include <tessera/ir/impl/rules_window.ipp>
 #include <tessera/ir/impl/shape.ipp>
 #include <tessera/spmd/impl/aliases.ipp>
 #include <tessera/spmd/impl/annotations.ipp>
@@ -48,11 +49,14 @@
 #include <tessera/spmd/impl/lower_batch_norm.ipp>
 #include <tessera/spmd/impl/lower_by_rule.ipp>
 #include <tessera/spmd/impl/lower_control_flow.ipp>
+#include <tessera/spmd/impl/lower_convolution.ipp>
 #include <tessera/spmd/impl/lower_dynamic_slices.ipp>
 #include <tessera/spmd/impl/lower_fft.ipp>
 #include <tessera/spmd/impl/lower_gather_scatter.ipp>
 #include <tessera/spmd/impl/lower_movement.ipp>
 #include <tessera/spmd/impl/lower_ragged_dot.ipp>
+#include <tessera/spmd/impl/lower_reduce_window.ipp>
+#include <tessera/spmd/impl/lower_select_and_scatter.ipp>
 #include <tessera/spmd/impl/lower_selection.ipp>
 #include <tessera/spmd/impl/lower_structure.ipp>
 #include <tessera/spmd/impl/lower_transfers.ipp>
@@ -69,3 +73,4 @@
 #include <tessera/spmd/impl/step_layout.ipp>
 #include <tessera/spmd/impl/strategy.ipp>
 #include <tessera/spmd/impl/tiles.ipp>
+#include <tessera/spmd/impl/window_halo.ipp>

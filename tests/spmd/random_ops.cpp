@@ -191,9 +191,28 @@ void dot(sketcher& s) {
 }  // namespace
 
 void add_random_op(sketcher& s) {
-  constexpr std::array families{elementwise,    elementwise, constraint, source,      broadcast, transpose, reshape,
-                                slice,          pad,         reverse,    concatenate, reduce,    dot,       dot,
-                                dynamic_window, gather,      scatter,    sorting_op,  algebra_op};
+  constexpr std::array families{elementwise,
+                                elementwise,
+                                constraint,
+                                source,
+                                broadcast,
+                                transpose,
+                                reshape,
+                                slice,
+                                pad,
+                                reverse,
+                                concatenate,
+                                reduce,
+                                dot,
+                                dot,
+                                dynamic_window,
+                                gather,
+                                scatter,
+                                sorting_op,
+                                algebra_op,
+                                convolution,
+                                reduce_window,
+                                select_and_scatter};
   (s.one_in(6) ? s.one_of({while_loop, conditional, wrapper}) : families[s.below(families.size())])(s);
 }
 

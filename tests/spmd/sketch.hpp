@@ -108,6 +108,11 @@ void while_loop(sketcher& s);
 void conditional(sketcher& s);
 void wrapper(sketcher& s);
 
+// random_windows.cpp
+void convolution(sketcher& s);
+void reduce_window(sketcher& s);
+void select_and_scatter(sketcher& s);
+
 /// Of any family.
 void add_random_op(sketcher& s);
 

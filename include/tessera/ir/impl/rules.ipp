@@ -3,6 +3,7 @@
 
 #include <tessera/ir/detail/rules_algebra.hpp>
 #include <tessera/ir/detail/rules_indexing.hpp>
+#include <tessera/ir/detail/rules_window.hpp>
 #include <tessera/ir/rules.hpp>
 
 namespace tessera {
@@ -226,6 +227,9 @@ std::optional<sharding_rule> rule_for(const op& operation, op_arrays arrays, std
     case opcode::topk: return topk_rule(arrays);
     case opcode::triangular_solve: return triangular_solve_rule(operation.as<triangular_solve_op>(), arrays);
     case opcode::broadcast: return broadcast_rule(operation.as<broadcast_op>(), arrays.operand(0), arrays.result());
+    case opcode::convolution: return convolution_rule(operation.as<convolution_op>(), arrays);
+    case opcode::reduce_window: return reduce_window_rule(operation.as<reduce_window_op>(), arrays, combiner);
+    case opcode::select_and_scatter: return select_and_scatter_rule(operation.as<reduce_window_op>(), arrays, combiner);
     case opcode::dot: return dot_rule(operation.as<dot_op>(), arrays);
     case opcode::dynamic_slice: return dynamic_slice_rule(arrays);
     case opcode::dynamic_update_slice: return dynamic_update_slice_rule(arrays);

@@ -13,6 +13,12 @@
 
 namespace tessera::detail {
 
+/// a / b, rounded down.
+/// Requires: b > 0.
+[[nodiscard]] constexpr std::int64_t floor_div(std::int64_t a, std::int64_t b) noexcept {
+  return (a / b) - (a % b < 0 ? 1 : 0);
+}
+
 /// Tile i wants `length` elements from index first + i * step on. The step may be 0 or negative.
 struct tile_intervals {
   std::int64_t first = 0;

@@ -90,6 +90,12 @@ tile_list assemble_operands(partitioner& context, const node& at, std::span<cons
 
 void lower_transfer(partitioner& context, const node& at);
 
+// lower_convolution.ipp, lower_reduce_window.ipp, lower_select_and_scatter.ipp
+
+void lower_convolution(partitioner& context, const node& at);
+void lower_reduce_window(partitioner& context, const node& at);
+void lower_select_and_scatter(partitioner& context, const node& at);
+
 // boundary.ipp
 
 /// `whole` with the sizes of its values' tiles. Layouts stay.

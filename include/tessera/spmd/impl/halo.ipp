@@ -11,8 +11,6 @@
 namespace tessera::detail {
 namespace halos {
 
-inline std::int64_t floor_div(std::int64_t a, std::int64_t b) noexcept { return (a / b) - (a % b < 0 ? 1 : 0); }
-
 inline shape with_length(const shape& type, int dim, std::int64_t length) {
   shape changed = array_shape(type.type, type.sizes);
   changed.sizes[dim] = length;

@@ -49,6 +49,9 @@ lowering lowering_for(const node& at) noexcept {
     case opcode::opt_barrier: return lower_barrier;
     case opcode::parameter: return lower_parameter;
     case opcode::while_: return lower_while;
+    case opcode::convolution: return lower_convolution;
+    case opcode::reduce_window: return lower_reduce_window;
+    case opcode::select_and_scatter: return lower_select_and_scatter;
     default: return lower_by_rule;
   }
 }

@@ -1,0 +1,73 @@
+// A convolution on tiles. Along a spatial dimension, the input is split either with the result, whose tiles then need
+// the input under their windows, or with the kernel, whose tiles give partial sums from the input that they pass over.
+
+#include <array>
+#include <utility>
+
+#include <tessera/ir/detail/rules_window.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/lowerings.hpp>
+#include <tessera/spmd/detail/window_halo.hpp>
+
+namespace tessera::detail {
+namespace convolving {
+
+/// Shrinks the window to one tile of the kernel, and says what each tile passes over on its way to all `positions`.
+/// No tile may get just anything, since its zeros would not cancel a NaN.
+inline tile_intervals cut_window(window_dim& window, std::int64_t positions, int tile_count) {
+  const std::int64_t whole_size = std::exchange(window.size, ceil_div(window.size, tile_count));
+  const std::int64_t step = window.size * window.window_dilation;
+  const std::int64_t first_tap = window.reversed ? whole_size - window.size : 0;
+  return {.first = (first_tap * window.window_dilation) - window.padding_low,
+          .step = window.reversed ? -step : step,
+          .length = covered_length(window, positions)};
+}
+
+}  // namespace convolving
+
+void lower_convolution(partitioner& context, const node& at) {
+  const graph& flat = context.flat;
+  program_writer& writer = context.writer;
+  const strategy chosen = choose_strategy(context, at);
+  const small_vector<placement_id, 3> places(context.strategies.placements_of(chosen));
+  const auto tensors = flat.tensors(at);
+  const auto zero_padded = [&](tile padded, int operand, int dim) {
+    const shape& whole = flat.type_of(tensors[static_cast<std::size_t>(operand)]);
+    const ordered_axes axes = flat.placements.axes(places[operand], dim);
+    return mask_padding(writer, padded, dim, whole[dim], axes, writer.identity(opcode::add, whole.type));
+  };
+
+  convolution_op conv = flat.op_of(at).as<convolution_op>();
+  const convolution_dims& labels = conv.dim_labels;
+  tile kernel = context.tile_of(tensors[1], places[1]);
+  small_vector<window_reach, 3> reaches;
+  for (std::size_t spatial = 0; spatial < conv.window.size(); ++spatial) {
+    window_dim& window = conv.window[spatial];
+    const int dim = labels.input_spatial[spatial];
+    const int count = flat.placements[places[0]].tile_count(dim);
+    if (count == 1 || rules::is_pointwise(window)) continue;
+    const std::int64_t positions = flat.type_of(tensors[2])[labels.output_spatial[spatial]];
+    if (flat.placements[places[1]].tile_count(labels.kernel_spatial[spatial]) > 1) {
+      kernel = zero_padded(kernel, 1, labels.kernel_spatial[spatial]);
+      reaches.push_back({dim, convolving::cut_window(window, positions, count), &window});
+    } else {
+      reaches.push_back({dim, covered_by_tiles(window, positions, count), &window});
+    }
+  }
+  tile input = reaches.empty() ? context.tile_of(tensors[0], places[0])
+                               : tile_with_halos(context, tensors[0], places[0], reaches,
+                                                 writer.identity(opcode::add, flat.type_of(tensors[0]).type));
+  if (flat.placements[places[1]].tile_count(labels.kernel_input_feature) > 1) {
+    input = zero_padded(input, 0, labels.input_feature);
+    kernel = zero_padded(kernel, 1, labels.kernel_input_feature);
+  }
+
+  // The groups are the rule's first factor.
+  std::int64_t& groups = conv.batch_group_count > 1 ? conv.batch_group_count : conv.feature_group_count;
+  groups = ceil_div(groups, flat.placements[chosen.assignment].tile_count(0));
+  const shape& result = writer.output()[context.tile_shape(flat.values[tensors[2]].type, places[2])];
+  const tile made = writer.restate_as(conv, at.source, std::array{input, kernel}, result);
+  define_results(context, at, chosen, made, flat.rule_of(at).combiner());
+}
+
+}  // namespace tessera::detail

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include <tessera/ir/constant.hpp>
+#include <tessera/spmd/detail/window_halo.hpp>
+#include <tessera/spmd/device_index.hpp>
+
+namespace tessera::detail {
+namespace window_halos {
+
+inline tile padded(program_writer& writer, tile source, int dim, padding_dim amounts, tile filler) {
+  if (amounts.low == 0 && amounts.high == 0 && amounts.interior == 0) return source;
+  extents sizes = writer.shape_of(source).sizes;
+  pad_op pad{std::vector<padding_dim>(static_cast<std::size_t>(sizes.size()))};
+  pad.padding[static_cast<std::size_t>(dim)] = amounts;
+  sizes[dim] += amounts.low + amounts.high + ((sizes[dim] - 1) * amounts.interior);
+  return writer.make(pad, {source, filler}, array_shape(writer.shape_of(source).type, sizes));
+}
+
+/// How to get intervals of a dilated array from the array itself.
+struct undilated_reach {
+  tile_intervals fetched;
+  padding_dim spread;     ///< From what is fetched to an interval of the dilated array.
+  tile_intervals within;  ///< Where in that a tile's own lies. The step is 0 if all tiles have one phase.
+};
+
+// Tiles whose intervals are not a whole number of elements apart fetch enough for every phase.
+inline undilated_reach undilate(const tile_intervals& covered, std::int64_t dilation, std::int64_t tile_size,
+                                int tile_count) {
+  const std::int64_t step =
+      std::clamp(tile_size, floor_div(covered.step, dilation), -floor_div(-covered.step, dilation));
+  const std::int64_t drift = covered.step - (step * dilation);
+  const std::int64_t total_drift = drift * (covered.needy_tiles.value_or(tile_count) - 1);
+  const std::int64_t begin = covered.first + std::min<std::int64_t>(total_drift, 0);
+  const std::int64_t end = covered.first + covered.length + std::max<std::int64_t>(total_drift, 0);
+  const std::int64_t last = floor_div(end - 1, dilation);
+  const std::int64_t first = std::min(-floor_div(-begin, dilation), last);
+  return {.fetched = {first, step, last - first + 1, covered.needy_tiles},
+          .spread = {(first * dilation) - begin, end - 1 - (last * dilation), dilation - 1},
+          .within = {covered.first - begin, drift, covered.length, covered.needy_tiles}};
+}
+
+}  // namespace window_halos
+
+tile_intervals covered_by_tiles(const window_dim& window, std::int64_t positions, int tile_count) {
+  const std::int64_t each = ceil_div(positions, tile_count);
+  return {.first = -window.padding_low,
+          .step = each * window.stride,
+          .length = covered_length(window, each),
+          .needy_tiles = static_cast<int>(ceil_div(positions, each))};
+}
+
+double halo_cost(const shape& input, const placement& where, int dim, const tile_intervals& wanted,
+                 const reshard_options& prices) {
+  extents sizes = tile_sizes(where, input.sizes);
+  const std::int64_t tile_size = std::exchange(sizes[dim], 1);
+  const int last_needy = wanted.needy_tiles.value_or(where.tile_count(dim)) - 1;
+  const auto last_full = static_cast<int>(ceil_div(input[dim], tile_size)) - 1;
+  const auto before = [&](int index) { return (index * (tile_size - wanted.step)) - wanted.first; };
+  const auto after = [&](int index) { return wanted.length - tile_size - before(index); };
+  // Both are linear in the tile's index. The first tile has nothing before it, nor the last after it.
+  std::int64_t width = 0;
+  if (last_needy > 0) width += std::max<std::int64_t>({0, before(1), before(last_needy)});
+  if (last_full > 0) width += std::max<std::int64_t>({0, after(0), after(std::min(last_needy, last_full - 1))});
+  if (width == 0) return 0;
+  if (!prices.collectives.collective_permute) return std::numeric_limits<double>::infinity();
+  const double elements = static_cast<double>(std::min(width, wanted.length)) * static_cast<double>(product(sizes));
+  return prices.price_per_step + (prices.price_per_byte * elements * byte_width(input.type));
+}
+
+tile tile_with_halos(partitioner& context, value_id input, placement_id where, std::span<const window_reach> reaches,
+                     tile filler) {
+  program_writer& writer = context.writer;
+  placement_table& placements = context.flat.placements;
+  const shape& whole = context.flat.type_of(input);
+  const auto plan = [&](const window_reach& reach) {
+    const int count = placements[where].tile_count(reach.dim);
+    return window_halos::undilate(reach.covered, reach.window->base_dilation, ceil_div(whole[reach.dim], count), count);
+  };
+
+  placement_id source = where;
+  for (const window_reach& reach : reaches) {
+    const double halos = halo_cost(whole, placements[where], reach.dim, plan(reach).fetched, context.options.reshard);
+    if (halos == 0) continue;
+    const placement_id uncut = placements.intern(placements[source].without_dim(reach.dim), placements.order_of(where));
+    if (context.cost_of_tile(input, uncut) < context.cost_of_tile(input, source) + halos) source = uncut;
+  }
+
+  // Slices go first and spreading last, so that the halos are as small as they can be.
+  tile grown = context.tile_of(input, source);
+  const auto is_cut = [&](const window_reach& reach) { return placements[source].tile_count(reach.dim) > 1; };
+  for (const window_reach& reach : reaches) {
+    if (is_cut(reach)) continue;
+    const tile_intervals wanted = plan(reach).fetched;
+    const device_offset start = start_of(writer, placements.axes(where, reach.dim), wanted);
+    grown = slice_or_fill(writer, grown, reach.dim, start, wanted.length, filler);
+  }
+  for (const window_reach& reach : reaches) {
+    if (!is_cut(reach)) continue;
+    const cut_dim along{reach.dim, whole[reach.dim], placements.axes(where, reach.dim)};
+    grown = fetch_intervals(writer, grown, along, plan(reach).fetched, filler);
+  }
+  for (const window_reach& reach : reaches) {
+    auto [fetched, spread, within] = plan(reach);
+    // One window cannot say a padding for each device, so tiles of different phases are dilated beforehand.
+    if (within.step != 0) {
+      grown = window_halos::padded(writer, grown, reach.dim, std::exchange(spread, {}), filler);
+      const device_offset start = start_of(writer, placements.axes(where, reach.dim), within);
+      grown = slice_or_fill(writer, grown, reach.dim, start, within.length, filler);
+    }
+    reach.window->padding_low = spread.low;
+    reach.window->padding_high = spread.high;
+    reach.window->base_dilation = spread.interior + 1;
+  }
+  return grown;
+}
+
+device_offset start_of(program_writer& writer, ordered_axes axes, const tile_intervals& wanted) {
+  const int last = wanted.needy_tiles.value_or(index_count(axes.digits)) - 1;
+  if (last == 0 || wanted.step == 0) return {.base = wanted.first};
+  return {.variable = index_writer(writer, writer.device_count()).own_index(axes.digits, 1, axes.order),
+          .highest = last,
+          .base = wanted.first,
+          .scale = wanted.step};
+}
+
+tile slice_or_fill(program_writer& writer, tile source, int dim, const device_offset& start, std::int64_t length,
+                   tile filler) {
+  shape result = array_shape(writer.shape_of(source).type, writer.shape_of(source).sizes);
+  const std::int64_t size = std::exchange(result.sizes[dim], length);
+  const auto [least, most] =
+      std::minmax({start.base + (start.scale * start.lowest), start.base + (start.scale * start.highest)});
+  const padding_dim room{.low = std::max<std::int64_t>(-least, 0),
+                         .high = std::max<std::int64_t>(most + length - size, 0)};
+  source = window_halos::padded(writer, source, dim, room, filler);
+  if (least == most) return slice_along(writer, source, dim, least + room.low, least + room.low + length);
+
+  index_writer indices(writer, writer.device_count(), index_type_for(size + room.low + room.high));
+  tile index = writer.convert(start.variable, indices.type());
+  if (start.scale != 1) index = indices.apply_constant(opcode::multiply, index, start.scale);
+  if (start.base + room.low != 0) index = indices.apply_constant(opcode::add, index, start.base + room.low);
+  tile_list operands(result.rank() + 1, indices.constant(0));
+  operands[0] = source;
+  operands[dim + 1] = index;
+  return writer.make(dynamic_slice_op{result.sizes}, operands, result);
+}
+
+bool is_identity_of(opcode combiner, const graph& flat, value_id scalar) {
+  const node& producer = flat.producer_of(scalar);
+  return producer.code == opcode::constant && producer.tensors.count == 1 &&
+         flat.op_of(producer).as<constant_op>().bytes == identity_constant(combiner, flat.type_of(scalar).type).bytes;
+}
+
+}  // namespace tessera::detail
