@@ -16,6 +16,7 @@ usage() {
     printf '  %-10s %s\n' "$(basename "$file" .sh)" "$(sed -n '1s/^# //p' "$file")"
   done
   echo "The modules default to benchmarks/data/*.hlo. REPEAT sets the number of rounds."
+  echo "Those in benchmarks/data/compile are for partitioning only."
   echo "The first use of a mode installs XLA under $cache_root."
 }
 

@@ -70,8 +70,11 @@ void check_case(const fs::path& folder, const std::string& module_name) {
   const hlo::module split = read_module(hlo::print(unwrap(partition(whole, {.devices = devices})).program));
 
   const cost ours = cost_model(split).total();
-  CHECK(ours.bytes <= facts.at("xla").at("bytes").get<std::int64_t>());
-  CHECK(ours.flops <= facts.at("xla").at("flops").get<std::int64_t>());
+  if (facts.contains("xla")) {
+    CHECK(ours.bytes <= facts.at("xla").at("bytes").get<std::int64_t>());
+    CHECK(ours.flops <= facts.at("xla").at("flops").get<std::int64_t>());
+  }
+  if (facts.contains("bytes_needed")) CHECK(ours.bytes <= facts.at("bytes_needed").get<std::int64_t>());
 
   const cpu::executable step = run_on_inputs(folder, whole, split, devices);
   int leaf = 0;

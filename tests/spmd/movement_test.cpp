@@ -37,6 +37,13 @@ TEST_CASE("a rotation by any amount is one exchange") {
   }
 }
 
+TEST_CASE("a rotation may be spelled with negative pads") {
+  CHECK(sent_by(R"(v = f32[] constant(0)
+    a = f32[1,3] pad(x, v), padding=-15_0x0_0
+    b = f32[15,3] pad(x, v), padding=0_-1x0_0
+    y = f32[16,3] concatenate(a, b), dimensions={0})") == "collective-permute f32[1,3]");
+}
+
 TEST_CASE("an operand that every device has is not sent") {
   CHECK(sent_by(R"(edge = f32[1,3] parameter(1)
     rest = f32[15,3] slice(x), slice={[0:15], [0:3]}

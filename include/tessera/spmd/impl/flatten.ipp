@@ -23,6 +23,27 @@ inline bool has_side_effect(const op& operation) noexcept {
   return std::ranges::find(effects, operation.code()) != effects.end();
 }
 
+/// If a slice or a negative pad made the value by only shortening `dim`, where it starts in that op's operand.
+inline std::optional<std::int64_t> start_of_run(const graph& flat, value_id id, int dim) {
+  const node& producer = flat.producer_of(id);
+  if (flat.values[id].annotated || (producer.code != opcode::slice && producer.code != opcode::pad))
+    return std::nullopt;
+  const shape& whole = flat.type_of(flat.operands(producer)[0]);
+  std::int64_t start = 0;
+  for (int each = 0; each < whole.rank(); ++each) {
+    if (each != dim && whole[each] != flat.type_of(id)[each]) return std::nullopt;
+    if (const auto* slice = flat.op_of(producer).get_if<slice_op>()) {
+      if (slice->slice[each].stride != 1) return std::nullopt;
+      start += slice->slice[each].start;
+    } else {
+      const padding_dim padding = flat.op_of(producer).as<pad_op>().padding[each];
+      if (padding.low > 0 || padding.high > 0 || padding.interior != 0) return std::nullopt;
+      start -= padding.low;
+    }
+  }
+  return start;
+}
+
 inline result<void> check_static_shapes(const graph& flat) {
   bool any_dynamic = false;
   for (std::uint32_t index = 0; index < flat.types.size(); ++index) {
@@ -206,15 +227,9 @@ pool_range flattener::absorb_slices(int dim) {
   for (value_id& operand : scratch_) {
     segment taken{0, offset, graph_.type_of(operand)[dim]};
     offset += taken.length;
-    if (const node& producer = graph_.producer_of(operand);
-        producer.code == opcode::slice && !graph_.values[operand].annotated) {
-      const slice_dim range = graph_.op_of(producer).as<slice_op>().slice[static_cast<std::size_t>(dim)];
-      extents sizes = graph_.type_of(graph_.operands(producer)[0]).sizes;
-      sizes[dim] = taken.length;
-      if (range.stride == 1 && sizes == graph_.type_of(operand).sizes) {
-        taken.source_start = range.start;
-        operand = graph_.operands(producer)[0];
-      }
+    if (const std::optional<std::int64_t> start = flattening::start_of_run(graph_, operand, dim)) {
+      taken.source_start = *start;
+      operand = graph_.operands(graph_.producer_of(operand))[0];
     }
     graph_.segment_pool.push_back(taken);
   }
