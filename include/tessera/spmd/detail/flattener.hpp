@@ -42,6 +42,7 @@ class flattener {
   result<void> add_computing(hlo::instruction_id id);
   [[nodiscard]] bool is_identity(hlo::instruction_id id);
   pool_range absorb_slices(int dim);
+  [[nodiscard]] std::optional<memo_key> key_for_sharing(hlo::instruction_id id, placement_id manual) const;
   pool_range element_of(hlo::instruction_id tuple, int index);
 
   /// Adds a node with fresh results, which are manual along the digits of `manual`.
@@ -112,6 +113,7 @@ class flattener {
   std::vector<type_id> type_pool_;
   std::vector<std::uint32_t> element_offsets_;
   std::vector<value_id> scratch_;
+  memo<node_id> shared_nodes_;
   std::vector<region_id> first_regions_;  // Of each loop and conditional that is being read.
   std::map<std::int64_t, value_id> group_leaders_;
 };

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include <tessera/hlo/combiner.hpp>
 #include <tessera/hlo/verify.hpp>
 #include <tessera/ir/detail/wrappers.hpp>
 #include <tessera/spmd/detail/flattener.hpp>
@@ -206,8 +207,11 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
     }
   }
   const bool live = code == opcode::parameter || flattening::has_side_effect(source_.op_of(id));
-  const node_id added =
-      add_node({.code = code, .live = live, .source = id, .segments = segments}, scratch_, types_of(id), manual);
+  const auto add = [&] {
+    return add_node({.code = code, .live = live, .source = id, .segments = segments}, scratch_, types_of(id), manual);
+  };
+  const std::optional<memo_key> key = given.empty() ? key_for_sharing(id, manual) : std::nullopt;
+  const node_id added = key ? shared_nodes_.get(*key, add) : add();
   bind(id, add_to_pool(bindings_, results_of(added)));
   for (std::size_t leaf = 0; leaf < given.size(); ++leaf) {
     if (given[leaf]) TESSERA_TRY(annotate(leaves_of(id)[leaf], *given[leaf]));
@@ -217,6 +221,15 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
     tie(std::span(scratch_).subspan(leaf, 1), leaves_of(id).subspan(leaf, 1), id);
   }
   return {};
+}
+
+// A sum that the program asks for twice would be sent twice. Other ops are too cheap to be worth looking up.
+std::optional<memo_key> flattener::key_for_sharing(hlo::instruction_id id, placement_id manual) const {
+  if (source_.opcode_of(id) != opcode::reduce) return std::nullopt;
+  const std::optional<opcode> combiner = hlo::combiner_of(source_, source_.callees(id)[0]);
+  const auto is_metadata = [](hlo::raw_attribute attribute) { return attribute.name == "metadata"; };
+  if (!combiner || !std::ranges::all_of(source_.raw_attributes(id), is_metadata)) return std::nullopt;
+  return memo_key(frames_.back().region, manual, source_.op_id_of(id), *combiner, scratch_[0], scratch_[1]);
 }
 
 // A slice that only cuts `dim` would move its elements into tiles of its own, and the concatenation move them again.
