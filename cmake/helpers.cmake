@@ -2,6 +2,8 @@
 function(tessera_set_warnings target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wpedantic -Wshadow
                          -Wno-missing-field-initializers $<$<BOOL:${TESSERA_WERROR}>:-Werror>>)
+  # When optimising, g++ 12 takes the unread payload of an empty std::optional for a fault.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 endfunction()
 
 function(tessera_precompile target)

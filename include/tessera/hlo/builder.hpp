@@ -2,9 +2,9 @@
 //
 //   hlo::builder b("layer");
 //   const auto x = b.parameter(array_shape(element_type::f32, {8, 64}), {.name = "x"});
-//   const auto w = b.parameter(array_shape(element_type::f32, {64, 32}), {.sharding =
-//   "{devices=[1,2]<=[2]}"_sharding}); const auto h = b.make(dot_op{.lhs_contracting_dims = {1}, .rhs_contracting_dims
-//   = {0}}, {x, w}); result<hlo::module> program = std::move(b).finish(b.make(opcode::tanh, {h}));
+//   const auto w = b.parameter(array_shape(element_type::f32, {64, 32}), {.name = "w"});
+//   const auto h = b.make(dot_op{.lhs_contracting_dims = {1}, .rhs_contracting_dims = {0}}, {x, w});
+//   result<hlo::module> program = std::move(b).finish(b.make(opcode::tanh, {h}));
 //
 // The first error sticks: later calls do nothing, and `finish` returns it. So calls need no checks between them.
 #pragma once

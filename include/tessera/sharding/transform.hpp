@@ -213,7 +213,7 @@ constexpr result<sharding> reshaped(const sharding& value, const extents& from, 
   TESSERA_TRY_ASSIGN(detail::int_list dims, detail::reshaped_counts(value.tile_counts(), from, to));
   const int_span old_dims = tile_dims(value.tiles());
   for (int dim = from.size(); dim < old_dims.size(); ++dim) dims.push_back(old_dims[dim]);
-  TESSERA_TRY_ASSIGN(const sharding plain, sharding::tiled(*reshaped(value.tiles(), dims), value.subgroups()));
+  TESSERA_TRY_ASSIGN(sharding plain, sharding::tiled(*reshaped(value.tiles(), dims), value.subgroups()));
   if (value.names() == nullptr) return plain;
   return detail::named_like(value, plain, to.size(), value.names()->replicated);
 }

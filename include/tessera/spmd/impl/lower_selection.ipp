@@ -226,7 +226,7 @@ void lower_reduce(partitioner& context, const node& at) {
 
   const tile_list operands = operand_tiles(context, at, first);
   const std::size_t count = at.operand_count / 2;
-  const tile_list starts(std::span(operands).last(count));
+  const auto starts = tile_list(std::span(operands).last(count));
   tile_list partial =
       selecting::reduce_locally(context, at, first, tile_list(std::span(operands).first(count)), starts);
 
