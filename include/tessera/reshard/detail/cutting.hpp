@@ -115,8 +115,10 @@ class turn_scheduler {
   /// As few turns as any tile has partners.
   [[nodiscard]] constexpr std::vector<overlap_turn> fewest() const {
     std::vector<int> turn_of;
-    for (const std::int64_t diagonal : diagonals_)
+    turn_of.reserve(diagonals_.size());
+    for (const std::int64_t diagonal : diagonals_) {
       turn_of.push_back(static_cast<int>(((diagonal % degree_) + degree_) % degree_));
+    }
     return collect(turn_of);
   }
 
@@ -146,8 +148,8 @@ class turn_scheduler {
       return overlaps_[other].source_tile == overlaps_[index].source_tile ||
              overlaps_[other].target_tile == overlaps_[index].target_tile;
     };
-    for (std::size_t other = index; other-- > 0 && shares_tile(other);) {
-      if (turn_of[other] == turn) return true;
+    for (std::size_t other = index; other > 0 && shares_tile(other - 1); --other) {
+      if (turn_of[other - 1] == turn) return true;
     }
     for (std::size_t other = index + 1; other < overlaps_.size() && shares_tile(other); ++other) {
       if (turn_of[other] == turn) return true;

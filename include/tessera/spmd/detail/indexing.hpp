@@ -19,4 +19,10 @@ hlo::instruction_id mask_padding(program_writer& writer, hlo::instruction_id pad
 hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id kept, ordered_axes axes,
                                     opcode combiner);
 
+/// The unsigned type as whose bits elements of `type` are finished `by_owner`, if they are.
+[[nodiscard]] std::optional<element_type> bits_type(element_type type) noexcept;
+
+/// Partial results to be finished `by_owner`: `read` where `owned` holds, and nothing elsewhere.
+hlo::instruction_id only_where_owned(program_writer& writer, hlo::instruction_id read, hlo::instruction_id owned);
+
 }  // namespace tessera::detail

@@ -65,6 +65,13 @@ void lower_dynamic_update_slice(partitioner& context, const node& at);
 void lower_gather(partitioner& context, const node& at);
 void lower_scatter(partitioner& context, const node& at);
 
+namespace selecting {
+
+/// Whether the reducer only ever chooses among its arguments.
+bool is_idempotent(const hlo::module& program, hlo::computation_id reducer);
+
+}  // namespace selecting
+
 // lower_control_flow.ipp
 
 void lower_while(partitioner& context, const node& at);

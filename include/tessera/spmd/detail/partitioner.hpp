@@ -28,6 +28,10 @@ struct version {
   opcode combiner = opcode::add;  ///< What finishes it, if it is unreduced.
 };
 
+/// The combiner of a version of which one device has each element and the others nothing. That is no sum to be
+/// reordered, so no arithmetic passes through it, and floating-point elements travel as their bits.
+inline constexpr opcode by_owner = opcode::select;
+
 /// The elements of the tuple that a loop or a branch takes. They are gathered while its body is being written.
 struct region_tuple {
   tile_list outside;

@@ -46,9 +46,10 @@ class batcher {
     return program_.shape_of(id).is_array() && program_.shape_of(id).byte_size() <= max_bytes_ / fewest_per_batch;
   }
 
-  /// The program's own all-reduces have names, and stay as their author wrote them.
+  /// Those that the partitioner made have no name, and nothing else that combining could lose.
   [[nodiscard]] bool is_candidate(instruction_id id) const {
-    return program_.opcode_of(id) == opcode::all_reduce && program_.name_of(id).empty() && is_small(id);
+    return program_.opcode_of(id) == opcode::all_reduce && program_.name_of(id).empty() && is_small(id) &&
+           program_.op_of(id).as<all_reduce_op>().use_global_device_ids && program_.raw_attributes(id).empty();
   }
 
   [[nodiscard]] bool is_light(instruction_id id) const {

@@ -52,7 +52,7 @@ result<void> flattener::cross_manual_boundary(hlo::instruction_id id, marker_kin
   }
   manual_boundary boundary;
   if (is_shardy) {
-    std::vector<const shape*> outside;
+    small_vector<const shape*, 4> outside;
     for (int leaf = 0; leaf < types.size(); ++leaf) {
       outside.push_back(enters ? &graph_.type_of(operands[leaf]) : &graph_.types[types[leaf]]);
     }

@@ -1,4 +1,5 @@
 #include <tessera/spmd/detail/indexing.hpp>
+#include <tessera/spmd/detail/step_layout.hpp>
 #include <tessera/spmd/device_index.hpp>
 
 namespace tessera::detail {
@@ -29,6 +30,16 @@ hlo::instruction_id on_first_device(program_writer& writer, hlo::instruction_id 
   const hlo::instruction_id is_first =
       writer.compare(comparison_direction::eq, position, writer.integer(element_type::s32, 0));
   return writer.select(is_first, kept, writer.identity(combiner, writer.shape_of(kept).type));
+}
+
+std::optional<element_type> bits_type(element_type type) noexcept {
+  return is_floating(type) && bit_width(type) >= 8 ? element_type_named(concat('u', bit_width(type))) : std::nullopt;
+}
+
+hlo::instruction_id only_where_owned(program_writer& writer, hlo::instruction_id read, hlo::instruction_id owned) {
+  const element_type type = writer.shape_of(read).type;
+  const constant_op nothing = bits_type(type) ? scalar_constant(*bits_type(type), 0) : neutral_for(type).element;
+  return writer.select(owned, read, writer.make(nothing, {}, array_shape(type)));
 }
 
 }  // namespace tessera::detail

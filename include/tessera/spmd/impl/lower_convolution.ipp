@@ -23,12 +23,25 @@ inline tile_intervals cut_window(window_dim& window, std::int64_t positions, int
           .length = covered_length(window, positions)};
 }
 
+/// Zeros that pad a kernel would pass over real input, and turn an infinity there into NaN.
+inline strategy without_padded_taps(partitioner& context, const node& at, strategy chosen) {
+  const graph& flat = context.flat;
+  const shape& kernel = flat.type_of(flat.operands(at)[1]);
+  const dim_list& spatial = flat.op_of(at).as<convolution_op>().dim_labels.kernel_spatial;
+  for (const auto [dim, factor] : flat.rule_of(at).entries(1)) {
+    const bool is_padded =
+        spatial.contains(dim) && kernel[dim] % flat.placements[chosen.assignment].tile_count(factor) != 0;
+    if (is_padded && !is_integer(kernel.type)) chosen = context.strategies.without_factor(at, chosen, factor);
+  }
+  return chosen;
+}
+
 }  // namespace convolving
 
 void lower_convolution(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
-  const strategy chosen = choose_strategy(context, at);
+  const strategy chosen = convolving::without_padded_taps(context, at, choose_strategy(context, at));
   const small_vector<placement_id, 3> places(context.strategies.placements_of(chosen));
   const auto tensors = flat.tensors(at);
   const auto zero_padded = [&](tile padded, int operand, int dim) {

@@ -4,11 +4,20 @@
 #include <vector>
 
 #include <tessera/spmd/detail/halo.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/device_index.hpp>
 
 namespace tessera::detail {
 namespace movement {
+
+/// Whether one tile would exchange with too many others, a round for each, when `fine` elements are cut as often as
+/// `coarse` ones.
+inline bool fans_out(std::int64_t coarse, std::int64_t fine, int count) {
+  constexpr std::int64_t most_rounds = 32;
+  return std::min<std::int64_t>(count, fine) > most_rounds &&
+         ceil_div(coarse, count) / most_rounds > ceil_div(fine, count);
+}
 
 /// An operand that lies whole along a dimension anyway needs no exchange there: the result can be split afterwards.
 /// Factor d of these ops is dimension d.
@@ -26,7 +35,10 @@ inline strategy choose_exchanges(partitioner& context, const node& at, std::size
     if (rule.kind(dim) != factor_kind::exchanged || context.flat.placements[chosen.assignment].axes(dim).empty())
       continue;
     const strategy whole = context.strategies.without_factor(at, chosen, dim);
-    if (cost(whole) <= cost(chosen)) chosen = whole;
+    const int count = context.flat.placements[chosen.assignment].tile_count(dim);
+    const bool is_speck = at.code == opcode::pad &&
+                          fans_out(rule.size(dim), context.flat.type_of(context.flat.operands(at)[0])[dim], count);
+    if (is_speck || cost(whole) <= cost(chosen)) chosen = whole;
   }
   return chosen;
 }
@@ -68,6 +80,27 @@ inline tile place_locally(program_writer& writer, tile whole, int dim, ordered_a
   operands[dim + 1] = indices.apply_constant(opcode::add, indices.own_index(axes.digits, result[dim], axes.order),
                                              result[dim] - offset);
   return writer.make(dynamic_slice_op{result.sizes}, operands, result);
+}
+
+/// A short range of a long dimension, on every device, as partial results `by_owner`.
+inline tile read_from_owners(program_writer& writer, tile source, const cut_dim& along, slice_dim range) {
+  const std::int64_t pitch = writer.shape_of(source)[along.dim];
+  shape window = array_shape(writer.shape_of(source).type, writer.shape_of(source).sizes);
+  const std::int64_t length = window.sizes[along.dim] = range.limit - range.start;
+  pad_op pad{std::vector<padding_dim>(static_cast<std::size_t>(window.rank()))};
+  pad.padding[static_cast<std::size_t>(along.dim)] = {length, length};
+  shape padded = window;
+  padded.sizes[along.dim] = pitch + (2 * length);
+  index_writer indices(writer, writer.device_count(), index_type_for(3 * (along.size + pitch)));
+  tile_list operands(window.rank() + 1, indices.constant(0));
+  operands[0] =
+      writer.make(pad, {source, writer.make(scalar_constant(window.type, 0), {}, array_shape(window.type))}, padded);
+  operands[along.dim + 1] = indices.apply(opcode::subtract, indices.constant(range.start + length),
+                                          indices.own_index(along.axes.digits, pitch, along.axes.order));
+  const tile owned =
+      interval_mask(writer, window.sizes, along.dim, along.axes, {range.start, -pitch, length}, 0, pitch);
+  const tile partial = only_where_owned(writer, writer.make(dynamic_slice_op{window.sizes}, operands, window), owned);
+  return slice_along(writer, partial, along.dim, 0, length, range.stride);
 }
 
 /// A run of dimensions on each side of a reshape that have the same elements.
@@ -119,8 +152,14 @@ void lower_slice(partitioner& context, const node& at) {
     if (cut.count(dim) > 1) local.slice[dim] = {0, sliced.sizes[dim] = writer.shape_of(part)[dim]};
   }
   if (sliced.sizes != writer.shape_of(part).sizes) part = writer.restate_as(local, at.source, {&part, 1}, sliced);
+  std::optional<int> scattered;
   for (int dim = 0; dim < sliced.rank(); ++dim) {
     if (!cut.exchanges(dim)) continue;
+    if (!scattered &&
+        movement::fans_out(cut.input()[dim] / whole.slice[dim].stride, cut.output()[dim], cut.count(dim))) {
+      scattered = dim;
+      continue;
+    }
     const auto [start, limit, stride] = whole.slice[dim];
     const std::int64_t length = std::max<std::int64_t>(0, ((cut.result_tile(dim) - 1) * stride) + 1);
     cut_dim along = cut.along(dim);
@@ -128,7 +167,14 @@ void lower_slice(partitioner& context, const node& at) {
     part = fetch_intervals(writer, part, along, cut.intervals(dim, start, cut.result_tile(dim) * stride, length));
     part = slice_along(writer, part, dim, 0, length, stride);
   }
-  define_results(context, at, chosen, part);
+  if (!scattered) return define_results(context, at, chosen, part);
+  const cut_dim along = cut.along(*scattered);
+  placement partial = context.flat.placements[chosen.assignment].without_dim(*scattered);
+  for (const digit axis : along.axes.digits) partial.add_unreduced(axis);
+  const placement_id where =
+      context.flat.placements.intern(partial, context.flat.placements.order_of(chosen.assignment));
+  context.define(context.flat.results(at)[0],
+                 {movement::read_from_owners(writer, part, along, whole.slice[*scattered]), where, by_owner});
 }
 
 void lower_pad(partitioner& context, const node& at) {
@@ -214,7 +260,9 @@ void lower_concatenate(partitioner& context, const node& at) {
       if (operands[other] == operands[index] && segments[other].length > 0) own.push_back(segments[other]);
     }
     if (own.empty()) continue;
-    if (context.cost_of_tile(operands[index], whole) <= context.cost_of_tile(operands[index], split)) {
+    if (movement::fans_out(flat.type_of(flat.results(at)[0])[dim], flat.type_of(operands[index])[dim],
+                           index_count(axes.digits)) ||
+        context.cost_of_tile(operands[index], whole) <= context.cost_of_tile(operands[index], split)) {
       for (const segment& range : own) {
         const tile part = slice_along(writer, context.tile_of(operands[index], whole), dim, range.source_start,
                                       range.source_start + range.length);
@@ -263,7 +311,7 @@ void lower_reshape(partitioner& context, const node& at) {
     return context.strategies.reshard_cost(flat.values[result].type, where, flat.values[result].where);
   };
   const strategy plain = choose_strategy(context, at);
-  const auto plain_places = context.strategies.placements_of(plain);
+  const small_vector<placement_id, 2> plain_places(context.strategies.placements_of(plain));
   const bool is_free = flat.values[result].where == flat.values[result].manual && !flat.values[result].annotated;
   if (!is_free && context.cost_of_tile(operand, plain_places[0]) + onward(plain_places[1]) <= onward(reached))
     return lower_by_rule(context, at);

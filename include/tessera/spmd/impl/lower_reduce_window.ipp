@@ -96,12 +96,27 @@ inline tile carry_totals(partitioner& context, const node& at, version within, r
   return writer.apply(within.combiner, writer.make(spread, {carry}, local), within.instruction);
 }
 
+/// A reducer of the program's own has no known identity to fill padding and holes with. Its initial value will do
+/// only if taking that in twice changes nothing.
+inline strategy without_fillers(partitioner& context, const node& at, strategy chosen) {
+  const graph& flat = context.flat;
+  const hlo::computation_id reducer = flat.source.callees(at.source)[0];
+  if (hlo::combiner_of(flat.source, reducer) || selecting::is_idempotent(flat.source, reducer)) return chosen;
+  for (const auto [dim, factor] : flat.rule_of(at).entries(0)) {
+    const window_dim& window = flat.op_of(at).as<reduce_window_op>().window[static_cast<std::size_t>(dim)];
+    if (window.padding_low > 0 || window.padding_high > 0 || window.base_dilation > 1) {
+      chosen = context.strategies.without_factor(at, chosen, factor);
+    }
+  }
+  return chosen;
+}
+
 }  // namespace pooling
 
 void lower_reduce_window(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
-  const strategy chosen = choose_strategy(context, at);
+  const strategy chosen = pooling::without_fillers(context, at, choose_strategy(context, at));
   const small_vector<placement_id, 4> places(context.strategies.placements_of(chosen));
   const small_vector<value_id, 4> tensors(flat.tensors(at));
   const int count = tensors.size() / 3;  // Of inputs, of initial values and of results.

@@ -84,7 +84,7 @@ inline tile sort_candidates(program_writer& writer, std::span<const tile> candid
 
 /// Whether the reducer gives back a value that it is given twice, as one does that only chooses. Then it does not
 /// matter how often the initial value is taken in.
-inline bool is_idempotent(const hlo::module& program, hlo::computation_id reducer) {
+bool is_idempotent(const hlo::module& program, hlo::computation_id reducer) {
   const auto parameters = program.parameters(reducer);
   const std::size_t count = parameters.size() / 2;
   const hlo::instruction_id root = hlo::without_markers(program, program.root(reducer));

@@ -84,7 +84,7 @@ std::optional<device_pairs> pairs_of_round(const reshard_step& step, std::span<c
   for (device_pair& pair : indices) {
     pair = {device_with_index(step.senders, pair.source), device_with_index(step.receivers, pair.target)};
   }
-  const device_pairs pairs = in_step_orders(step, *device_pairs::from_list(std::move(indices)));
+  device_pairs pairs = in_step_orders(step, *device_pairs::from_list(std::move(indices)));
   for (int index = 0; index < pairs.size(); ++index) {
     if (pairs[index].source != pairs[index].target) return pairs;
   }

@@ -152,10 +152,7 @@ tile neutral_scalar(program_writer& writer, opcode combiner, element_type type) 
 }
 
 void define_from_owners(partitioner& context, const node& at, const strategy& chosen, tile read, tile owned) {
-  const element_type type = context.writer.shape_of(read).type;
-  const opcode combiner = neutral_for(type).combiner;
-  const tile partial = context.writer.select(owned, read, neutral_scalar(context.writer, combiner, type));
-  define_results(context, at, chosen, partial, combiner);
+  define_results(context, at, chosen, only_where_owned(context.writer, read, owned), by_owner);
 }
 
 }  // namespace tessera::detail

@@ -135,8 +135,15 @@ tile partitioner::reshard(const node& blamed, type_id type, version from, placem
                                   " to ", flat.placements.spell(wanted, whole.rank()), ", "));
     return writer.splat(writer.identity(opcode::add, whole.type), writer.output()[tile_shape(type, wanted)]);
   }
+  const std::optional<element_type> bits = from.combiner == by_owner ? bits_type(whole.type) : std::nullopt;
+  const auto recast = [&](tile array, element_type as) {
+    return bits ? writer.make(opcode::bitcast_convert, {array}, array_shape(as, writer.shape_of(array).sizes)) : array;
+  };
+  const element_type sent = bits.value_or(whole.type);
+  const opcode combiner = from.combiner == by_owner ? neutral_for(sent).combiner : from.combiner;
   const tile moved =
-      emit_reshard(writer, from.instruction, whole.type, *planned.plan, {from.combiner, flat.replica_count});
+      recast(emit_reshard(writer, recast(from.instruction, sent), sent, *planned.plan, {combiner, flat.replica_count}),
+             whole.type);
   return on_first_device(writer, moved, {planned.newly_unreduced, flat.placements.devices_of(wanted)}, opcode::add);
 }
 

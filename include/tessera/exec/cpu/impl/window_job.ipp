@@ -80,7 +80,9 @@ class slider {
           found.add(window, (*element * run_) + (window - start));
         }
       }
-      for (auto dim = axes_.size(); dim-- > 0 && ++index[dim] == axes_[dim].count;) index[dim] = 0;
+      for (auto dim = axes_.size(); dim-- > 0; index[dim] = 0) {
+        if (++index[dim] < axes_[dim].count) break;
+      }
     }
   }
 
