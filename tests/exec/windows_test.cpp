@@ -150,8 +150,8 @@ TEST_CASE("the transform of every short length equals its definition") {
   for (int length = 1; length <= 80; ++length) {
     CAPTURE(length);
     const integers parts = random_integers(2 * length, 10);
-    std::vector<number> line;
-    for (int k = 0; k < length; ++k) line.emplace_back(parts[k], parts[length + k]);
+    std::vector<number> line(length);
+    for (int k = 0; k < length; ++k) line[k] = number(parts[k], parts[length + k]);
     std::vector<array> arguments;
     arguments.push_back(array_of(element_type::c128, {length}, line));
     const shape& form = arguments[0].shape();

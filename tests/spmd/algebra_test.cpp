@@ -45,7 +45,7 @@ result<hlo::module> checked(std::string_view entry) {
   return partition_and_check(std::string(callees).append(entry).append("\n}\n"));
 }
 
-std::string collectives_for(std::string_view entry) { return collectives_of(unwrap(checked(entry))); }
+std::string algebra_collectives(std::string_view entry) { return collectives_of(unwrap(checked(entry))); }
 
 }  // namespace
 
@@ -53,36 +53,37 @@ TEST_CASE("a split sort dimension moves to another, and is gathered only if none
   const std::string sorting = R"(
     x = f32[8,512] parameter(0), sharding={devices=[1,8]<=[8]}
     ROOT y = f32[8,512] sort(x), to_apply=less, )";
-  CHECK(collectives_for(sorting + "dimensions={0}").empty());
-  CHECK(collectives_for(sorting + "dimensions={1}, sharding={devices=[8,1]<=[8]}") == "all-to-all f32[8,64]");
-  CHECK(collectives_for(sorting + "dimensions={1}") == "all-to-all f32[8,64]");
-  CHECK(collectives_for(R"(
+  CHECK(algebra_collectives(sorting + "dimensions={0}").empty());
+  CHECK(algebra_collectives(sorting + "dimensions={1}, sharding={devices=[8,1]<=[8]}") == "all-to-all f32[8,64]");
+  CHECK(algebra_collectives(sorting + "dimensions={1}") == "all-to-all f32[8,64]");
+  CHECK(algebra_collectives(R"(
     x = f32[1,512] parameter(0), sharding={devices=[1,8]<=[8]}
     ROOT y = f32[1,512] sort(x), to_apply=less, dimensions={1})") == "all-gather f32[1,512]");
 }
 
 TEST_CASE("topk exchanges only candidates") {
   const std::string input = "x = f32[4,61] parameter(0), sharding={devices=[1,4,2]<=[8] last_tile_dim_replicate}\n";
-  CHECK(collectives_for(input + "ROOT y = (f32[4,3], s32[4,3]) topk(x), k=3") ==
+  CHECK(algebra_collectives(input + "ROOT y = (f32[4,3], s32[4,3]) topk(x), k=3") ==
         "all-gather f32[4,12], all-gather s32[4,12]");
-  CHECK(collectives_for(input + "ROOT y = (f32[4,20], s32[4,20]) topk(x), k=20") == "all-gather f32[4,64]");
+  CHECK(algebra_collectives(input + "ROOT y = (f32[4,20], s32[4,20]) topk(x), k=20") == "all-gather f32[4,64]");
 }
 
 TEST_CASE("the TopK custom call is a topk, if its shapes are those of one") {
   const std::string input = "x = f32[4,61] parameter(0), sharding={devices=[2,2]<=[4]}\n";
   const std::string call = R"( custom-call(x), custom_call_target="TopK", called_computations={greater})";
-  CHECK(collectives_for(input + "ROOT y = (f32[4,3], s32[4,3])" + call) == "all-gather f32[2,6], all-gather s32[2,6]");
+  CHECK(algebra_collectives(input + "ROOT y = (f32[4,3], s32[4,3])" + call) ==
+        "all-gather f32[2,6], all-gather s32[2,6]");
   CHECK_FALSE(checked(input + "ROOT y = (f32[4,62], s32[4,62])" + call).has_value());
   CHECK_FALSE(checked(input + "ROOT y = f32[4,3]" + call).has_value());
 }
 
 TEST_CASE("padding loses a topk even against the last value of the order") {
   for (const auto& [bits, largest] : {std::pair("-1", "true"), {"2147483647", "false"}, {"-8388608", "true"}}) {
-    CHECK(collectives_for(concat("c = s32[] constant(", bits, R"()
+    CHECK(algebra_collectives(concat("c = s32[] constant(", bits, R"()
       all = s32[25] broadcast(c), dimensions={}
       x = f32[25] bitcast-convert(all), sharding={devices=[4]<=[4]}
       y = (f32[3], s32[3]) topk(x), k=3, largest=)",
-                                 largest, R"(
+                                     largest, R"(
       ROOT places = s32[3] get-tuple-element(y), index=1)"))
               .ends_with("s32[12]"));
   }
@@ -93,26 +94,27 @@ TEST_CASE("a reduce with a reducer of its own gathers one partial result from ea
     x = f32[3,41] parameter(0), sharding={devices=[1,4]<=[4]}
     start = f32[] constant(-5)
   )";
-  CHECK(collectives_for(input + R"(
+  CHECK(algebra_collectives(input + R"(
     places = s32[3,41] iota(), iota_dimension=1
     zero = s32[] constant(0)
     ROOT y = (f32[3], s32[3]) reduce(x, places, start, zero), dimensions={1}, to_apply=argmax)") ==
         "all-gather f32[3,4], all-gather s32[3,4]");
-  CHECK(collectives_for(input + "ROOT y = f32[3] reduce(x, start), dimensions={1}, to_apply=sum_and_count") ==
+  CHECK(algebra_collectives(input + "ROOT y = f32[3] reduce(x, start), dimensions={1}, to_apply=sum_and_count") ==
         "all-gather f32[3,4]");
 }
 
 TEST_CASE("an FFT keeps its batch split, and transforms split dimensions in turn") {
   const std::string input = "x = f32[64,62] parameter(0), sharding={devices=[4,1]<=[4]}\n";
   const std::string transform = "ROOT y = c64[64,32] fft(x), fft_type=RFFT, ";
-  CHECK(collectives_for(input + transform + "fft_length={62}").empty());
-  CHECK(collectives_for(input + transform + "fft_length={64,62}, sharding={devices=[1,4]<=[4]}") ==
+  CHECK(algebra_collectives(input + transform + "fft_length={62}").empty());
+  CHECK(algebra_collectives(input + transform + "fft_length={64,62}, sharding={devices=[1,4]<=[4]}") ==
         "all-to-all c64[16,32]");
-  CHECK(collectives_for(input + transform + "fft_length={64,62}, sharding={replicated}") == "all-gather f32[64,62]");
+  CHECK(algebra_collectives(input + transform + "fft_length={64,62}, sharding={replicated}") ==
+        "all-gather f32[64,62]");
 }
 
 TEST_CASE("a triangular solve keeps its batch and its right-hand sides split") {
-  CHECK(collectives_for(R"(
+  CHECK(algebra_collectives(R"(
     a = f32[2,5,5] parameter(0), sharding={devices=[2,1,1,2]<=[4] last_tile_dim_replicate}
     b = f32[2,5,7] parameter(1), sharding={devices=[2,1,2]<=[4]}
     ROOT x = f32[2,5,7] triangular-solve(a, b), left_side=true, lower=true, unit_diagonal=true)")
@@ -120,7 +122,7 @@ TEST_CASE("a triangular solve keeps its batch and its right-hand sides split") {
 }
 
 TEST_CASE("batch normalization exchanges only sums") {
-  CHECK(collectives_for(R"(
+  CHECK(algebra_collectives(R"(
     x = f32[7,6] parameter(0), sharding={devices=[2,2]<=[4]}
     w = f32[6] parameter(1)
     ROOT y = (f32[7,6], f32[6], f32[6]) batch-norm-training(x, w, w), epsilon=0.01, feature_index=1)") ==
@@ -132,11 +134,11 @@ TEST_CASE("a ragged dimension stays split") {
     x = f32[7,4] parameter(0), sharding={devices=[2,1]<=[2]}
     groups = s32[3] constant({2, 3, 1})
   )";
-  CHECK(collectives_for(inputs + R"(
+  CHECK(algebra_collectives(inputs + R"(
     w = f32[3,4,5] parameter(1)
     ROOT y = f32[7,5] ragged-dot(x, w, groups), lhs_contracting_dims={1}, rhs_contracting_dims={1}, lhs_ragged_dims={0}, rhs_group_dims={0})")
             .empty());
-  CHECK(collectives_for(inputs + R"(
+  CHECK(algebra_collectives(inputs + R"(
     ROOT y = f32[3,4,4] ragged-dot(x, x, groups), lhs_contracting_dims={0}, rhs_contracting_dims={0}, lhs_ragged_dims={0})") ==
         "all-reduce f32[3,4,4]");
 }

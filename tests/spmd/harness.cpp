@@ -8,6 +8,7 @@
 #include <tessera/ir/constant.hpp>
 #include <tessera/runtime.hpp>
 #include <tessera/spmd/partition.hpp>
+#include <tessera/support/diagnostic.hpp>
 
 #include "harness.hpp"
 
@@ -95,6 +96,11 @@ std::string collectives_of(const hlo::module& program) {
       found << (found.empty() ? "" : ", ") << program.opcode_of(id) << ' ' << *array;
   }
   return std::string(found.view());
+}
+
+std::string collectives_for(std::string_view entry) {
+  const result<hlo::module> split = partition_and_check(module_of(entry));
+  return split ? collectives_of(*split) : std::string(render(split.error()).view());
 }
 
 std::string module_of(std::string_view entry) {

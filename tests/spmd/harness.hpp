@@ -21,6 +21,9 @@ result<hlo::module> partition_and_check(std::string_view source, const spmd_opti
 /// The collectives in order, each once for every array that it gives: "all-gather f32[8,4], all-reduce f32[]".
 std::string collectives_of(const hlo::module& program);
 
+/// Those of the module with this entry, once it is partitioned and checked; or else the error.
+std::string collectives_for(std::string_view entry);
+
 /// A module with these lines as its entry, and the reducers %sum and %max over f32.
 std::string module_of(std::string_view entry);
 

@@ -8,14 +8,6 @@
 using namespace tessera;
 using namespace tessera::testing;
 
-namespace {
-
-std::string collectives_for(std::string_view entry) {
-  return collectives_of(unwrap(partition_and_check(module_of(entry))));
-}
-
-}  // namespace
-
 TEST_CASE("a split contraction ends in an all-reduce, or a reduce-scatter if its user is split") {
   const std::string product = R"(
     x = f32[8,64] parameter(0), sharding={devices=[1,4]<=[4]}

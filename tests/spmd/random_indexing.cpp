@@ -7,8 +7,6 @@
 namespace tessera::testing {
 namespace {
 
-text listed(std::string_view name, const auto& values) { return concat(", ", name, "={", joined(values), '}'); }
-
 element_type index_type(sketcher& s) {
   using enum element_type;
   return s.one_of({s32, s32, s32, s64, s8, u8, u32, u64});

@@ -8,8 +8,6 @@
 namespace tessera::testing {
 namespace {
 
-text listed(std::string_view name, const auto& values) { return concat(", ", name, "={", joined(values), '}'); }
-
 extents permuted(const extents& sizes, const dim_list& order) {
   extents moved;
   for (const int dim : order) moved.push_back(sizes[dim]);

@@ -7,12 +7,17 @@
 #include <functional>
 #include <optional>
 #include <random>
+#include <span>
 #include <string>
 #include <vector>
 
 #include <tessera/ir/shape.hpp>
+#include <tessera/support/checked.hpp>
 
 namespace tessera::testing {
+
+/// An attribute such as `, dimensions={0,2}`.
+text listed(std::string_view name, const auto& values) { return concat(", ", name, "={", joined(values), '}'); }
 
 struct sketch_line {
   shape type;

@@ -8,7 +8,7 @@ using namespace tessera::testing;
 
 namespace {
 
-std::string collectives_for(std::string_view entry) {
+std::string window_collectives(std::string_view entry) {
   std::string source = module_of(entry);
   source.insert(source.find("ENTRY"), R"(at_least {
     a = f32[] parameter(0)
@@ -21,17 +21,17 @@ std::string collectives_for(std::string_view entry) {
 
 /// Of 32 rows on four devices, with a kernel that all have.
 std::string convolving_rows(int kernel_size, std::string_view window, int positions) {
-  return collectives_for(concat("x = f32[2,32,3] parameter(0), sharding={devices=[1,4,1]<=[4]}\n", "w = f32[",
-                                kernel_size, ",3,5] parameter(1), sharding={replicated}\n", "ROOT y = f32[2,",
-                                positions, ",5] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=", kernel_size,
-                                ' ', window, "}, sharding={devices=[1,4,1]<=[4]}"));
+  return window_collectives(concat("x = f32[2,32,3] parameter(0), sharding={devices=[1,4,1]<=[4]}\n", "w = f32[",
+                                   kernel_size, ",3,5] parameter(1), sharding={replicated}\n", "ROOT y = f32[2,",
+                                   positions, ",5] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=",
+                                   kernel_size, ' ', window, "}, sharding={devices=[1,4,1]<=[4]}"));
 }
 
 /// Of `size` columns on four devices.
 std::string pooling_columns(int size, std::string_view window, int positions, std::string_view start = "0") {
-  return collectives_for(concat("x = f32[3,", size, "] parameter(0), sharding={devices=[1,4]<=[4]}\n",
-                                "start = f32[] constant(", start, ")\n", "ROOT y = f32[3,", positions,
-                                "] reduce-window(x, start), to_apply=sum, window={", window, '}'));
+  return window_collectives(concat("x = f32[3,", size, "] parameter(0), sharding={devices=[1,4]<=[4]}\n",
+                                   "start = f32[] constant(", start, ")\n", "ROOT y = f32[3,", positions,
+                                   "] reduce-window(x, start), to_apply=sum, window={", window, '}'));
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ TEST_CASE("tiles of a dilated input may have different phases") {
 
 TEST_CASE("a dimension is gathered where halos would cost more, and sliced where it is whole already") {
   CHECK(convolving_rows(3, "pad=20_20 rhs_dilate=20", 32) == "all-gather f32[2,32,3]");
-  CHECK(collectives_for(R"(
+  CHECK(window_collectives(R"(
     x = f32[2,32,3] parameter(0), sharding={replicated}
     w = f32[3,3,5] parameter(1), sharding={replicated}
     ROOT y = f32[2,32,5] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=3 pad=1_1},
@@ -60,7 +60,7 @@ TEST_CASE("a dimension is gathered where halos would cost more, and sliced where
 }
 
 TEST_CASE("the gradient of a convolution's weights is a partial sum") {
-  CHECK(collectives_for(R"(
+  CHECK(window_collectives(R"(
     x = f32[2,32,3] parameter(0), sharding={devices=[1,4,1]<=[4]}
     dy = f32[2,16,5] parameter(1), sharding={devices=[1,4,1]<=[4]}
     ROOT dw = f32[3,3,5] convolution(x, dy), dim_labels=f0b_i0o->0bf, window={size=16 pad=0_1 rhs_dilate=2})") ==
@@ -69,7 +69,7 @@ TEST_CASE("the gradient of a convolution's weights is a partial sum") {
 
 TEST_CASE("a grouped convolution stays split by batch or by whole groups") {
   const auto grouped = [](std::string_view input_tiles, int features, int filters, int groups) {
-    return collectives_for(concat(
+    return window_collectives(concat(
         "x = f32[8,10,", features, "] parameter(0), sharding={devices=[", input_tiles, "]<=[4]}\nw = f32[3,",
         features / groups, ',', filters, "] parameter(1)\nROOT y = f32[8,10,", filters,
         "] convolution(x, w), dim_labels=b0f_0io->b0f, window={size=3 pad=1_1}, ", "feature_group_count=", groups));
@@ -77,7 +77,7 @@ TEST_CASE("a grouped convolution stays split by batch or by whole groups") {
   CHECK(grouped("4,1,1", 6, 9, 3).empty());
   CHECK(grouped("1,1,4", 16, 24, 8).empty());
   CHECK(grouped("1,1,4", 7, 7, 7).empty());
-  CHECK(collectives_for(R"(
+  CHECK(window_collectives(R"(
     x = f32[2,10,8] parameter(0), sharding={devices=[1,1,4]<=[4]}
     dy = f32[2,10,8] parameter(1), sharding={devices=[1,1,4]<=[4]}
     ROOT dw = f32[3,1,8] convolution(x, dy), dim_labels=f0b_i0o->0bf, window={size=10 pad=1_1}, batch_group_count=8)")
@@ -100,8 +100,8 @@ TEST_CASE("a select-and-scatter fetches a halo and hands it back") {
     zero = f32[] constant(0)
     ROOT y = f32[3,32] select-and-scatter(x, source, zero), select=at_least, scatter=sum, window=)";
   const std::string parameter = "x = f32[3,32] parameter(0), sharding={devices=[1,4]<=[4]}" + operands;
-  CHECK(collectives_for(parameter + "{size=1x2 stride=1x2}").empty());
-  CHECK(collectives_for(parameter + "{size=1x3 stride=1x2 pad=0_0x0_1}") ==
+  CHECK(window_collectives(parameter + "{size=1x2 stride=1x2}").empty());
+  CHECK(window_collectives(parameter + "{size=1x3 stride=1x2 pad=0_0x0_1}") ==
         "collective-permute f32[3,1], collective-permute f32[3,1]");
 
   SUBCASE("padding is never selected, even beside -inf or NaN") {
@@ -110,6 +110,7 @@ TEST_CASE("a select-and-scatter fetches a halo and hands it back") {
       q = f32[3,32] negate(p)
       r = f32[3,32] sign(q)
       x = f32[3,32] log(r))";
-    CHECK(collectives_for(extremes + operands + "{size=1x4 stride=1x2 pad=0_0x1_1}").find("all-") == std::string::npos);
+    CHECK(window_collectives(extremes + operands + "{size=1x4 stride=1x2 pad=0_0x1_1}").find("all-") ==
+          std::string::npos);
   }
 }

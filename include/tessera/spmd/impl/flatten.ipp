@@ -223,13 +223,17 @@ result<void> flattener::add_computing(hlo::instruction_id id) {
   return {};
 }
 
-// A sum that the program asks for twice would be sent twice. Other ops are too cheap to be worth looking up.
+// A sum or a product that the program asks for twice would be computed and sent twice. Other ops are too cheap to be
+// worth looking up.
 std::optional<memo_key> flattener::key_for_sharing(hlo::instruction_id id, placement_id manual) const {
-  if (source_.opcode_of(id) != opcode::reduce) return std::nullopt;
-  const std::optional<opcode> combiner = hlo::combiner_of(source_, source_.callees(id)[0]);
+  const opcode code = source_.opcode_of(id);
+  if (code != opcode::reduce && code != opcode::dot) return std::nullopt;
+  const std::optional<opcode> combiner =
+      code == opcode::dot ? opcode::add : hlo::combiner_of(source_, source_.callees(id)[0]);
   const auto is_metadata = [](hlo::raw_attribute attribute) { return attribute.name == "metadata"; };
   if (!combiner || !std::ranges::all_of(source_.raw_attributes(id), is_metadata)) return std::nullopt;
-  return memo_key(frames_.back().region, manual, source_.op_id_of(id), *combiner, scratch_[0], scratch_[1]);
+  return memo_key(frames_.back().region, manual, source_.op_id_of(id), source_.shape_of(id).type, *combiner,
+                  scratch_[0], scratch_[1]);
 }
 
 // A slice that only cuts `dim` would move its elements into tiles of its own, and the concatenation move them again.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <tessera/spmd/detail/halo.hpp>
+#include <tessera/spmd/detail/indexing.hpp>
 #include <tessera/spmd/detail/lowerings.hpp>
 #include <tessera/spmd/detail/owned_windows.hpp>
 #include <tessera/spmd/detail/step_layout.hpp>
