@@ -15,7 +15,7 @@ namespace tessera::benchmarks {
 template <class Make>
 void add_queries(const cases& suite, Make make) {
   const workload& input = suite.input;
-  const auto tiles = make();
+  auto tiles = make();
   suite.add("copy", [tiles] { return tiles; });
   suite.add("lookup", [tiles, &input](unsigned probe) { return device_at_index(tiles, input.indices[probe]); });
   suite.add("inverse", [tiles, &input](unsigned probe) { return index_of(tiles, input.probed_devices[probe]); });

@@ -8,7 +8,7 @@ namespace {
 
 void add_sharding(const cases& suite, const std::string& tiles_text) {
   const std::string source = "{devices=" + tiles_text + '}';
-  const sharding value = *parse_sharding(source);
+  sharding value = *parse_sharding(source);
   suite.add("create", [tiles = value.tiles()] { return sharding::tiled(tiles); });
   suite.add("copy", [value] { return value; });
   suite.add("compare", [value, twin = *parse_sharding(source)] { return value == twin; });

@@ -198,9 +198,6 @@ TEST_CASE_FIXTURE(workspace, "links and pipes are written through, and a reader 
   CHECK(read("status") == "0\n");
 }
 
-}  // namespace
-}  // namespace tessera::testing
-
 TEST_CASE_FIXTURE(workspace, "reshard prints each step with its bytes, or a module") {
   const std::string request = "tessera reshard 'f32[8,8]' '{devices=[4,1]<=[4]}' '{devices=[1,4]<=[4]}'";
   CHECK(has(shell(request).out, "48              64  f32[8,2]              all-to-all along (4:1)"));
@@ -222,3 +219,6 @@ TEST_CASE_FIXTURE(workspace, "a manual region cannot be checked against one devi
   CHECK(shell("tessera run m.hlo").status == 0);
   CHECK(shell("tessera run m.hlo --check").status == 3);
 }
+
+}  // namespace
+}  // namespace tessera::testing

@@ -65,7 +65,10 @@ result<void> compare_runs(const hlo::module& whole, const hlo::module& per_devic
     }
     TESSERA_TRY_ASSIGN(const joined_tiles actual, join_tiles(tiles, outputs[leaf], expected.shape()));
     if (actual.conflict) return invalid_input("the replicas of result ", leaf, " disagree");
-    TESSERA_TRY_ASSIGN(const comparison outcome, compare_arrays(actual.whole, expected, default_tolerance(expected)));
+    // Ops that round run in f64, on whole numbers. Where those cancel, what is left is noise on their scale of 1.
+    tolerance allowed = default_tolerance(expected);
+    if (real_part_type(expected.shape().type) == element_type::f64) allowed.absolute += 1e-12;
+    TESSERA_TRY_ASSIGN(const comparison outcome, compare_arrays(actual.whole, expected, allowed));
     if (!outcome.agrees()) return invalid_input("in result ", leaf, ", ", outcome);
   }
   return {};

@@ -31,7 +31,7 @@ TEST_CASE("random programs compute the same partitioned as on one device") {
       const std::string small = shrink(program, fails).to_text();
       MESSAGE("seed ", seed, ":\n", small, render(partition_and_check(small).error()));
     }
-    REQUIRE(outcome.has_value());
+    CHECK(outcome.has_value());
   }
 }
 

@@ -35,6 +35,7 @@ text window_attribute(const std::vector<window_dim>& window) {
   if (window.empty()) return {};
   const auto field = [&](std::string_view name, auto spell) {
     std::vector<text> parts;
+    parts.reserve(window.size());
     for (const window_dim& dim : window) parts.push_back(concat(spell(dim)));
     return concat(name, '=', joined(parts, "x"));
   };

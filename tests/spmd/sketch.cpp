@@ -31,6 +31,7 @@ std::string sketch::to_text() const {
     if (!needed[index]) continue;
     const sketch_line& line = lines[index];
     std::vector<text> operands;
+    operands.reserve(line.operands.size() + 1);
     for (const int operand : line.operands) operands.push_back(concat('v', operand));
     if (line.opcode == "parameter") operands.push_back(concat(parameters++));
     if (line.opcode == "constant") operands.emplace_back(line.attributes);

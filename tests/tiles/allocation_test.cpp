@@ -44,7 +44,7 @@ int allocations_of(Op op) {
 template <tiling Tiles>
 void check_queries(const Tiles& tiles) {
   const int last = device_count(tiles) - 1;
-  const tile_assignment twin = tiles;
+  const tile_assignment twin = tiles;  // NOLINT(performance-unnecessary-copy-initialization): a second value.
   CHECK(allocations_of([&] { return tiles; }) == 0);
   CHECK(allocations_of([&] { return tile_assignment(tiles); }) == 0);
   CHECK(allocations_of([&] { return *to_iota_tiles(tiles); }) == 0);

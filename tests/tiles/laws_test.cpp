@@ -60,11 +60,13 @@ TEST_CASE("a transpose is right, and is an iota exactly when one spells it") {
     // Many grids and permutations read the positions in one order, so each table is worked out once.
     std::map<integers, std::vector<std::pair<materialized_tiles, bool>>> answers;
     std::vector<iota_tiles> flat;
+    flat.reserve(orders.size());
     for (const auto& [table, order] : orders) {
       flat.push_back(unwrap(make_iota_tiles({devices}, order.reshape, order.permutation)));
     }
     for (const integers& dims : every_shape(devices, 4, 1)) {
       std::vector<std::pair<iota_tiles, tile_assignment>> grids;
+      grids.reserve(flat.size());
       for (const iota_tiles& iota : flat) grids.emplace_back(*reshaped(iota, dims), *reshaped(iota, dims));
       for (const integers& permutation : every_permutation(static_cast<int>(dims.size()))) {
         const integers sources = transpose_naively(dims, permutation);
