@@ -174,7 +174,7 @@ TEST_CASE("simple reshards take the one obvious step") {
   CHECK(steps_of({8, 8}, on({{x}, {y}}), on({{x}, {y}})) == "");
   CHECK(steps_of({8, 8}, on({{x}}), on({{x, y}})) == "slice along (4:1), splitting dim 0 by 4: 0 bytes");
   CHECK(steps_of({8, 8}, on({{x}, {y}}), on({{x}})) == "all-gather along (4:1), joining dim 1 by 4: 96 bytes");
-  CHECK(steps_of({8, 8}, on({{x, y}}), on({{y, x}})) == "collective-permute along (8:1) to (4:1)(2:4): 32 bytes");
+  CHECK(steps_of({8, 8}, on({{x, y}}), on({{y, x}})) == "collective-permute from (8:1) to (4:1)(2:4): 32 bytes");
   CHECK(steps_of({8, 8}, on({{x}}).add_unreduced(y), on({{x}})) == "all-reduce along (4:1): 192 bytes");
   CHECK(steps_of({8, 8}, on({{x}}).add_unreduced(y), on({{x}, {y}})) ==
         "reduce-scatter along (4:1), splitting dim 1 by 4: 96 bytes");
@@ -187,7 +187,8 @@ TEST_CASE("one all-to-all moves digits between several dimensions, whatever thei
 }
 
 TEST_CASE("an all-to-all that makes room for another spares the permute") {
-  CHECK(steps_of({8, 8, 8}, on({{x}, {y}}), on({{}, {x}, {y}})) ==
+  CHECK(unwrap(plan_reshard({8, 8, 8}, 4, on({{x}, {y}}), on({{}, {x}, {y}}))).bytes_received() == 256);
+  CHECK(steps_of({8, 8, 8}, on({{x}, {y}}), on({{}, {x}, {y}}), {.max_collectives = 2}) ==
         "all-to-all along (4:1), splitting dim 2 by 4, joining dim 1 by 4: 192 bytes\n"
         "all-to-all along (2:4), splitting dim 1 by 2, joining dim 0 by 2: 128 bytes");
 }

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include <tessera/reshard/detail/axis_sets.hpp>
@@ -11,6 +10,7 @@
 #include <tessera/sharding/placement.hpp>
 #include <tessera/support/checked.hpp>
 #include <tessera/support/result.hpp>
+#include <tessera/tiles/int_span.hpp>
 
 namespace tessera::detail {
 
@@ -26,8 +26,8 @@ struct reshard_problem {
   const placement& from;
   const placement& to;
   const reshard_options& options;
-  std::span<const int> source_order;
-  std::span<const int> target_order;
+  int_span source_order;  // Not std::span, with which nvcc finds this no literal type.
+  int_span target_order;
   std::optional<int> source_holder;  ///< If set, `from` is unreduced along all devices, and only this one counts.
   short_axis_list unfilled;          ///< Unreduced digits of `from` along which only the first device counts.
 
@@ -78,9 +78,9 @@ struct reshard_problem {
   constexpr result<void> check_orders() {
     if (source_order.empty() && target_order.empty()) return {};
     const auto count = static_cast<std::size_t>(from.device_count());
-    for (const std::span<const int> order : {source_order, target_order}) {
+    for (const int_span order : {source_order, target_order}) {
       std::vector<char> seen(count, 0);
-      bool lists_all = order.empty() || order.size() == count;
+      bool lists_all = order.empty() || order.size() == from.device_count();
       for (const int device : order) {
         lists_all =
             lists_all && static_cast<std::size_t>(device) < count && seen[static_cast<std::size_t>(device)]++ == 0;
@@ -88,8 +88,9 @@ struct reshard_problem {
       if (!lists_all) return invalid_input("an order of devices must list each of 0 to ", count - 1, " once");
     }
     for (std::size_t place = 0; place < count; ++place) {
-      const int source = source_order.empty() ? static_cast<int>(place) : source_order[place];
-      orders_differ = orders_differ || source != (target_order.empty() ? static_cast<int>(place) : target_order[place]);
+      const int source = source_order.empty() ? static_cast<int>(place) : source_order[static_cast<int>(place)];
+      orders_differ = orders_differ || source != (target_order.empty() ? static_cast<int>(place)
+                                                                       : target_order[static_cast<int>(place)]);
     }
     return {};
   }
