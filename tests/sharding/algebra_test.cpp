@@ -332,7 +332,8 @@ TEST_CASE("the owners of an element are the devices whose tiles have it") {
         if (has_element(tile_bounds(value, sizes, device), index)) expected.push_back(device);
       }
       const device_range owners = unwrap(owners_of(value, sizes, index, devices));
-      CHECK((std::ranges::is_permutation(owners, expected) && owners[0] == *owners.begin()));
+      CHECK((std::is_permutation(owners.begin(), owners.end(), expected.begin(), expected.end()) &&
+             owners[0] == *owners.begin()));
     }
   });
 }
