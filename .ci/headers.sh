@@ -22,6 +22,6 @@ files_matching '^include/.*\.hpp$' "$@" | sed -e '/\/detail\//d' -e '/\/src\.hpp
   xargs -r -d '\n' -n 1 -P "$(nproc)" bash -c 'compile_alone "$1"' _
 
 # Two layers may not give one name to different things.
-printf '#include <tessera/%s.hpp>\n' support tiles sharding reshard ir match hlo spmd runtime exec report show driver \
+printf '#include <tessera/%s.hpp>\n' support tiles sharding cost reshard ir match hlo spmd runtime exec report show driver \
   >build/headers/all.cpp
 ccache "${CXX:-c++}" -std=c++20 -Iinclude -c build/headers/all.cpp -o build/headers/all.o

@@ -3,6 +3,7 @@
 
 #include <tessera/driver/annotations.hpp>
 #include <tessera/driver/check.hpp>
+#include <tessera/driver/machine.hpp>
 #include <tessera/driver/option.hpp>
 #include <tessera/driver/options.hpp>
 #include <tessera/driver/read.hpp>

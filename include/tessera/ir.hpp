@@ -17,4 +17,5 @@
 #include <tessera/ir/small_float.hpp>
 #include <tessera/ir/term.hpp>
 #include <tessera/ir/window.hpp>
+#include <tessera/ir/work.hpp>
 #include <tessera/ir/writer.hpp>

@@ -27,6 +27,11 @@ word_list words_for(const std::optional<double>* /*type*/, nb::handle value, std
   return {nb::repr(value.attr("__float__")()).c_str()};
 }
 
+word_list words_for(const std::optional<driver::byte_count>* /*type*/, nb::handle value, std::string_view name) {
+  if (nb::isinstance<nb::str>(value)) return {bytes_of(value, name)};
+  return words_for(static_cast<const std::optional<double>*>(nullptr), value, name);
+}
+
 word_list words_for(const word_list* /*type*/, nb::handle value, std::string_view name) {
   if (!nb::hasattr(value, "items")) throw_type_error(name, "a mapping", value);
   word_list words;

@@ -22,7 +22,7 @@ held_report explained(const held_module& held, bool is_partitioned, nb::handle a
     }
     if (call.how.max_replicated_bytes) return invalid_input("max_replicated cannot go with partitioned=True");
     TESSERA_TRY_ASSIGN(const hlo::module per_device, held.as_per_device(call.counts));
-    return report::explain_partitioned(per_device, grid);
+    return report::explain_partitioned(per_device, grid, call.how.machine);
   };
   return {call.run(work), held.state->source};
 }

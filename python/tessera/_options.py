@@ -16,6 +16,8 @@ class Options(TypedDict, total=False):
     boundary_mesh: Mesh | Mapping[str, int] | None
     rules: Mapping[str, str] | None
     reassociate: bool | None
+    machine: str | os.PathLike[str] | None
+    memory: float | str | None
     max_replicated: float | None
     windowed_einsum_mib: float | None
     windowed_einsum_total_bytes: float | None

@@ -217,7 +217,8 @@ void try_faults(const std::string& source, element_type type, std::uint32_t seed
   const result<hlo::module> whole = module_in(type, source);
   if (!whole && type != element_type::f32) return;  // Not every op takes every type.
   INFO(concat("seed ", seed, " in ", type, ":\n", source));
-  const result<partition_result> split = partition(unwrap(whole));
+  // Choosing for the whole program would spare some of the masks and halos that are to be spoiled.
+  const result<partition_result> split = partition(unwrap(whole), {.chooses_for_whole_program = false});
   if (type != element_type::f32 &&
       (is_unsupported(split) || is_unsupported(results_of(*whole, split->program, seed, type))))
     return;

@@ -64,7 +64,7 @@ void check_case(const fs::path& folder, const std::string& module_name) {
   // By way of text, because that is what a user hands on.
   const hlo::module split = read_module(hlo::print(unwrap(partition(whole, {.devices = devices})).program));
 
-  const cost ours = cost_model(split).total();
+  const program_cost ours = cost_model(split).total();
   if (facts.contains("xla")) {
     CHECK(ours.bytes <= facts.at("xla").at("bytes").get<std::int64_t>());
     CHECK(ours.flops <= facts.at("xla").at("flops").get<std::int64_t>());

@@ -14,7 +14,7 @@
 
 namespace tessera::testing {
 
-struct cost {
+struct program_cost {
   std::int64_t bytes = 0;
   std::int64_t flops = 0;
 };
@@ -23,17 +23,17 @@ class cost_model {
  public:
   explicit cost_model(const hlo::module& program) : program_(program) {}
 
-  [[nodiscard]] cost total() const { return of(program_.entry()); }
+  [[nodiscard]] program_cost total() const { return of(program_.entry()); }
 
  private:
   using id = hlo::instruction_id;
 
-  [[nodiscard]] cost of(hlo::computation_id computation) const {
-    cost sum;
+  [[nodiscard]] program_cost of(hlo::computation_id computation) const {
+    program_cost sum;
     for (const id each : program_.instructions(computation)) {
-      cost dearest;
+      program_cost dearest;
       for (const hlo::computation_id callee : program_.callees(each)) {
-        const cost inner = of(callee);
+        const program_cost inner = of(callee);
         dearest = {std::max(dearest.bytes, inner.bytes), std::max(dearest.flops, inner.flops)};
       }
       const std::int64_t times = program_.opcode_of(each) == opcode::while_ ? trips(each) : 1;

@@ -262,7 +262,7 @@ TEST_CASE("on the corpus the report agrees with a naive model and with the execu
     const hlo::module whole = unwrap(hlo::parse(source));
     const report::explanation found = unwrap(report::explain(whole));
     const hlo::module split = unwrap(partition(whole)).program;
-    const cost expected = cost_model(split).total();
+    const program_cost expected = cost_model(split).total();
     CHECK(found.bytes == expected.bytes);
     CHECK(found.flops == static_cast<double>(expected.flops));
     CHECK(unwrap(report::explain_partitioned(split)).bytes == found.bytes);

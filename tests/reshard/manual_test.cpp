@@ -68,8 +68,8 @@ TEST_CASE("the manual's prices are charged") {
   const sharding to = "{devices=[1,16]<=[16]}"_sharding;
   const reshard_options two_hosts{.price_per_step = 1000, .axis_prices = {{.axis = {2, 8}, .price_per_byte = 10}}};
   const reshard_plan plan = *plan_reshard({64, 64}, sizeof(float), from, to, 16, two_hosts);
-  CHECK(plan.bytes_received() == 960);
-  CHECK(plan.cost() == 1000 + (10 * 960));
+  CHECK(plan.bytes_received() == 512 + 896);  // Between the hosts, and then within each.
+  CHECK(plan.cost() == (2 * 1000) + (10 * 512) + 896);
 }
 
 }  // namespace

@@ -220,7 +220,10 @@ TEST_CASE("a step pays for the dearest axis that it crosses") {
     return unwrap(plan_reshard({8}, 1, from, to, options)).cost();
   };
   CHECK(cost(on({{y}}), replicated) == 1 + 6);
-  CHECK(cost(on({{x, y}}), replicated) == 1 + 70);
+  CHECK(cost(on({{x, y}}), replicated) == (1 + 10) + (1 + 6));  // In two steps, so that little crosses x.
+  reshard_options at_once = options;
+  at_once.max_collectives = 1;
+  CHECK(unwrap(plan_reshard({8}, 1, on({{x, y}}), replicated, at_once)).cost() == 1 + 70);
   CHECK(cost(on({{{2, 1}}}), on({{{2, 2}}})) == 1 + 4);
   CHECK(cost(on({{{2, 1}}}), on({{x}})) == 1 + 40);
 }

@@ -36,7 +36,7 @@ TEST_CASE("a partial sum is finished before anything that is not linear") {
     x = f32[8,64] parameter(0), sharding={devices=[1,4]<=[4]}
     a = f32[8,8] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}
     low = f32[] constant(-inf)
-    ROOT r = f32[8] reduce(a, low), dimensions={0}, to_apply=max)") == "all-reduce f32[8,8]");
+    ROOT r = f32[8] reduce(a, low), dimensions={0}, to_apply=max)") == "reduce-scatter f32[8,2], all-gather f32[8]");
 }
 
 TEST_CASE("a reduce takes in its initial value once") {

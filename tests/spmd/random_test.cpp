@@ -2,9 +2,12 @@
 
 #include <tessera/hlo/parse.hpp>
 #include <tessera/hlo/print.hpp>
+#include <tessera/report/memory.hpp>
+#include <tessera/spmd/partition.hpp>
 #include <tessera/spmd/propagate.hpp>
 
 #include "backend.hpp"
+#include "cost_model.hpp"
 #include "generators/programs/sketch.hpp"
 #include "partitioning.hpp"
 #include "testing.hpp"
@@ -24,6 +27,18 @@ spmd_options random_options(std::uint32_t seed) {
   }
   options.annotate_pipelined_loops = s.one_in(2);
   options.reassociate = s.one_in(2);
+  if (s.one_in(3)) {
+    // The arrays are tiny, so a machine on which splitting them pays is a slow one.
+    options.machine = {
+        .flops = {{"f32", s.one_of({1e6, 1e9})}},
+        .memory_bandwidth = s.one_of({1e6, 1e8}),
+        .links = {.node_size = s.one_of({1, 2, 4, 8}), .inside = {1e7, 1e-6}, .between = {1e6, s.one_of({0.0, 1e-4})}}};
+    if (options.machine->links.node_size == 8 && s.one_in(2)) options.machine->links.torus = {4, 2};
+  }
+  if (s.one_in(5)) {
+    options.memory = report::within_memory(s.one_of({1, 1000, 4000, 1000000}));
+    options.memory->excess_is_error = false;
+  }
   return options;
 }
 
@@ -94,6 +109,72 @@ TEST_CASE("random products compute the same as loops around a ring") {
     if (split && hlo::print(*split).find("windowed_dot") != std::string::npos) ++with_loops;
   }
   CHECK(with_loops >= seeds(150).size() / 5);
+}
+
+TEST_CASE("random programs compute the same with their ops restated") {
+  std::uint32_t restated = 0;
+  for (const std::uint32_t seed : seeds(300)) {
+    sketcher s(seed);
+    for (int count = s.between(1, 2); count > 0; --count)
+      s.one_of({known_indexing, known_indexing, known_indexing, flattened_stretch, joined_stretch, microbatch_loop})(s);
+    if (s.one_in(2)) add_random_op(s);
+    spmd_options options = random_options(seed);
+    bool is_restated = false;
+    options.log.dump = [&](const pass_dump& pass) {
+      is_restated =
+          is_restated || pass.pass == "known-indices" || pass.pass == "loop-slices" || pass.pass == "reorder-dims";
+      return result<void>();
+    };
+    CHECK(checked(seed, std::move(s).finish(), options).has_value());
+    restated += is_restated ? 1 : 0;
+  }
+  CHECK(restated >= seeds(300).size() / 5);
+}
+
+// The next two bound a rate, which a smaller sample would not show.
+constexpr std::uint32_t sample_size = 300;
+
+TEST_CASE("known indices seldom make a random program dearer") {
+  std::int64_t given = 0;
+  std::int64_t restated = 0;
+  std::uint32_t far_dearer = 0;
+  for (const std::uint32_t seed : std::views::iota(0U, sample_size)) {
+    sketcher s(seed);
+    known_indexing(s);
+    const hlo::module program = unwrap(hlo::parse(std::move(s).finish().to_text()));
+    const auto bytes_with = [&](bool restates) {
+      const spmd_options options{.reshard = {.price_per_step = 0}, .restates_ops = restates};
+      return cost_model(unwrap(partition(program, options)).program).total().bytes;
+    };
+    const std::int64_t before = bytes_with(false);
+    const std::int64_t after = bytes_with(true);
+    given += before;
+    restated += after;
+    if (after > (2 * before) + 64) ++far_dearer;
+  }
+  CHECK(restated < given);
+  CHECK(far_dearer <= 1 + (sample_size / 100));
+}
+
+TEST_CASE("random programs send less in all when they are chosen for as a whole") {
+  std::int64_t alone = 0;
+  std::int64_t whole = 0;
+  std::uint32_t dearer = 0;
+  for (const std::uint32_t seed : std::views::iota(0U, sample_size)) {
+    const hlo::module program = unwrap(hlo::parse(random_program(seed).to_text()));
+    const auto bytes_with = [&](bool for_whole_program) {
+      const spmd_options options{.reshard = {.price_per_step = 0}, .chooses_for_whole_program = for_whole_program};
+      return cost_model(unwrap(partition(program, options)).program).total().bytes;
+    };
+    const std::int64_t each_for_itself = bytes_with(false);
+    const std::int64_t together = bytes_with(true);
+    alone += each_for_itself;
+    whole += together;
+    // A lowering that goes its own way may be given other tiles than the choice foresaw.
+    if (together > each_for_itself) ++dearer;
+  }
+  CHECK(whole < alone);
+  CHECK(dearer <= 1 + (sample_size / 100));
 }
 
 TEST_CASE("random programs compute the same with every instruction annotated") {

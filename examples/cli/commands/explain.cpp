@@ -44,8 +44,9 @@ class explain_command final : public command {
                        partitioned_ ? parse_per_device(source, input_) : parse_module(source));
     TESSERA_TRY_ASSIGN(spmd_options how, for_library(partitioning_, input_, source));
     const std::optional<std::int64_t> limit = std::exchange(how.max_replicated_bytes, std::nullopt);
-    TESSERA_TRY_ASSIGN(const report::explanation found, partitioned_ ? report::explain_partitioned(parsed.program, grid)
-                                                                     : report::explain(parsed.program, how, grid));
+    TESSERA_TRY_ASSIGN(const report::explanation found,
+                       partitioned_ ? report::explain_partitioned(parsed.program, grid, how.machine)
+                                    : report::explain(parsed.program, how, grid));
     const auto rows = static_cast<std::size_t>(top_.value_or(show::default_rows));
     const std::string page = format == "json"   ? show::to_json(found, source)
                              : format == "html" ? show::to_html(found, source)

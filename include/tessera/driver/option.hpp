@@ -5,6 +5,7 @@
 //   TESSERA_TRY(described.store("8"));
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,11 @@
 
 namespace tessera::driver {
 
+/// An amount of memory.
+struct byte_count {
+  std::int64_t bytes = 0;  ///< All of it.
+};
+
 /// The name and the help of an option, and the variable that it sets.
 struct option {
   /// Where the value goes. Its type says what is accepted.
@@ -24,6 +30,7 @@ struct option {
                                    std::optional<std::string>*,  // Any text that is not empty.
                                    std::optional<int>*,          // A whole number from 1.
                                    std::optional<double>*,       // A finite number from 0.
+                                   std::optional<byte_count>*,   // As in 80e9, 80GB or 24GiB.
                                    std::optional<mesh>*,         // Axes, as in data=2,model=4.
                                    std::vector<std::string>*>;   // KEY=VALUE, any number of times.
 

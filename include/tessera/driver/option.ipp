@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -46,6 +47,26 @@ result<void> assign(std::string_view word, std::optional<double>& value) {
   value = read_number<double>(word);
   if (value && std::isfinite(*value) && *value >= 0) return {};
   return needs("a finite number that is not negative", word);
+}
+
+result<void> assign(std::string_view word, std::optional<byte_count>& value) {
+  std::string_view digits = word;
+  const auto takes = [&](char letter) {
+    const bool is_there = !digits.empty() && std::tolower(static_cast<unsigned char>(digits.back())) == letter;
+    digits.remove_suffix(is_there ? 1 : 0);
+    return is_there;
+  };
+  takes('b');
+  const bool is_binary = takes('i');
+  const std::string_view prefixes = "kmgtp";
+  const auto prefix = std::ranges::find_if(prefixes, takes);
+  const auto power = static_cast<double>(prefix == prefixes.end() ? 0 : prefix - prefixes.begin() + 1);
+  takes(' ');
+  const double bytes = read_number<double>(digits).value_or(0) * std::pow(is_binary ? 1024 : 1000, power);
+  if (!(bytes >= 1 && bytes <= 0x1p62) || (is_binary && power == 0))
+    return needs("a number of bytes from 1, as in 80e9, 80GB or 24GiB", word);
+  value = {static_cast<std::int64_t>(bytes)};
+  return {};
 }
 
 result<void> assign(std::string_view word, std::optional<mesh>& value) {

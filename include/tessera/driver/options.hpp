@@ -40,6 +40,8 @@ struct partition_options {
   ///@{
   /// docs/reference/cli.md describes the flag of the same name.
   std::optional<std::string> dump;
+  std::optional<std::string> machine;
+  std::optional<byte_count> memory;
   std::optional<double> max_replicated;
   std::optional<double> windowed_einsum_mib;
   std::optional<double> windowed_einsum_total_bytes;

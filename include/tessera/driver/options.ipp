@@ -3,7 +3,9 @@
 #include <filesystem>
 #include <utility>
 
+#include <tessera/driver/machine.hpp>
 #include <tessera/driver/options.hpp>
+#include <tessera/report/memory.hpp>
 #include <tessera/spmd/einsum_rule.hpp>
 
 namespace tessera::driver {
@@ -35,6 +37,15 @@ log_sink log_to(const side_output& output, const std::optional<std::string>& dir
     };
   }
   return log;
+}
+
+/// A machine's own memory is what a program should stay within, but is neither an error to pass nor there to be filled.
+std::optional<memory_limit> limit_of(std::optional<byte_count> given, const std::optional<cost::machine>& cluster) {
+  if (given) return report::within_memory(given->bytes);
+  if (!cluster || !cluster->memory_bytes) return std::nullopt;
+  memory_limit limit = report::within_memory(*cluster->memory_bytes);
+  limit.excess_is_error = limit.may_be_filled = false;
+  return limit;
 }
 
 /// An error has its place in its message, for that is not in the module.
@@ -83,6 +94,8 @@ void partition_options::describe_to(std::vector<option>& options) {
   options.insert(
       options.end(),
       {{"--reassociate", "", "Let sums stay unreduced although that moves roundings", &reassociate},
+       {"--machine", "FILE", "Choose by time on this cluster: a JSON file, or a name such as h100", &machine},
+       {"--memory", "BYTES", "What a device may hold at its peak, as in 80GB or 24GiB", &memory},
        {"--max-replicated", "BYTES", "Fail if a larger array must be gathered onto a device", &max_replicated},
        {"--windowed-einsum-mib", "M", "Make a product a loop if what would circulate has M MiB (default: never)",
         &windowed_einsum_mib},
@@ -100,6 +113,10 @@ void partition_options::describe_to(std::vector<option>& options) {
 result<spmd_options> partition_options::for_partitioner(const device_options& counts, const side_output& output) const {
   using namespace detail::options_impl;
   TESSERA_TRY_ASSIGN(rule_registry registry, registry_of(rules));
+  std::optional<cost::machine> cluster;
+  if (machine) {
+    TESSERA_TRY_ASSIGN(cluster, find_machine(*machine));
+  }
   return spmd_options{.devices = counts.devices,
                       .replicas = counts.replicas,
                       .rules = std::move(registry),
@@ -114,7 +131,9 @@ result<spmd_options> partition_options::for_partitioner(const device_options& co
                                           .one_consumer = windowed_einsum_one_consumer},
                       .annotate_pipelined_loops = annotate_pipelined_loops,
                       .log = log_to(output, dump),
-                      .assume_verified = true};
+                      .assume_verified = true,
+                      .machine = cluster,
+                      .memory = limit_of(memory, cluster)};
 }
 
 result<void> make_directory(const std::string& path) {

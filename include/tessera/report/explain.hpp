@@ -65,6 +65,17 @@ struct assumption {
   std::string content;  ///< One sentence.
 };
 
+/// How long one run takes on a machine, in seconds, if nothing overlaps.
+struct step_time {
+  std::string machine;     ///< Its name.
+  double products = 0;     ///< Dots and convolutions, with their own memory traffic.
+  double memory = 0;       ///< The memory traffic of all other ops.
+  double collectives = 0;  ///< On the links that their groups cross.
+
+  /// The three together.
+  [[nodiscard]] double total() const noexcept { return products + memory + collectives; }
+};
+
 /// What a per-device program sends, computes twice and holds.
 struct explanation {
   std::string module_name;  ///< From the `HloModule` line.
@@ -83,6 +94,8 @@ struct explanation {
   std::optional<memory_use> memory;  ///< Nothing if it cannot be predicted.
   std::string why_no_memory;         ///< As when the program has an op that no executor knows.
 
+  std::optional<step_time> time;  ///< Nothing without a machine.
+
   std::vector<assumption> assumptions;  ///< In the order of the module.
 };
 
@@ -92,6 +105,7 @@ struct explanation {
                                           const mesh& grid = {});
 
 /// Reports on a program that is already per-device, as it is written. Its header has the numbers of devices.
-[[nodiscard]] result<explanation> explain_partitioned(const hlo::module& per_device, const mesh& grid = {});
+[[nodiscard]] result<explanation> explain_partitioned(const hlo::module& per_device, const mesh& grid = {},
+                                                      const std::optional<cost::machine>& cluster = {});
 
 }  // namespace tessera::report

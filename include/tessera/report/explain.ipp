@@ -3,10 +3,12 @@
 #include <tuple>
 
 #include <tessera/exec/plan.hpp>
+#include <tessera/hlo/detail/flops.hpp>
 #include <tessera/hlo/verify.hpp>
 #include <tessera/hlo/views.hpp>
 #include <tessera/report/detail/causes.hpp>
 #include <tessera/report/detail/predict_memory.hpp>
+#include <tessera/report/detail/predict_time.hpp>
 #include <tessera/report/detail/traffic.hpp>
 #include <tessera/report/explain.hpp>
 
@@ -60,7 +62,7 @@ class reporter {
         program_(trace != nullptr ? trace->program : source),
         counts_(program_.header.counts()) {}
 
-  result<explanation> run(const mesh& given) && {
+  result<explanation> run(const mesh& given, const cost::machine* cluster) && {
     if (std::int64_t{counts_.replicas} * counts_.partitions > exec::max_planned_devices) {
       return unsupported("a report is for at most ", exec::max_planned_devices, " devices");
     }
@@ -76,10 +78,16 @@ class reporter {
     add_flops();
     if (trace_ != nullptr) add_assumptions();
     result<memory_use> memory = predict_memory(program_, counts_, [&](auto id) { return sources_(source_of(id)); });
-    if (memory) {
+    const result<std::int64_t> on_cpu = memory ? bytes_on_cpu(program_, counts_) : memory.error();
+    if (on_cpu) {
       found_.memory = *std::move(memory);
+      found_.memory->cpu_executor_bytes = *on_cpu;
     } else {
-      found_.why_no_memory = memory.error().message();
+      found_.why_no_memory = on_cpu.error().message();
+    }
+    if (cluster != nullptr) {
+      TESSERA_TRY(check_valid(*cluster));
+      TESSERA_TRY_ASSIGN(found_.time, predict_time(program_, counts_, *cluster));
     }
     return std::move(found_);
   }
@@ -150,14 +158,15 @@ class reporter {
   }
 
   void add_flops() {
-    const std::vector<double> done = total_flops(program_, [&](instruction_id id) { return flops_of(program_, id); });
+    const std::vector<double> done =
+        total_flops(program_, [&](instruction_id id) { return hlo::detail::flops_of(program_, id); });
     for (const double flops : done) found_.flops += flops;
     if (trace_ == nullptr) return;
 
     const hlo::module& source = sources_.program();
     const std::vector<double> needed = total_flops(source, [&](instruction_id id) {
       const auto ways = trace_->manual_ways.find(id);
-      return flops_of(source, id) * (ways == trace_->manual_ways.end() ? 1 : ways->second);
+      return hlo::detail::flops_of(source, id) * (ways == trace_->manual_ways.end() ? 1 : ways->second);
     });
     std::vector<double> by_source(source.instruction_count());
     for (const instruction_id id : hlo::all_instructions(program_)) {
@@ -184,13 +193,17 @@ class reporter {
 }  // namespace detail::explain_impl
 
 result<explanation> explain(const hlo::module& program, const spmd_options& options, const mesh& grid) {
-  TESSERA_TRY_ASSIGN(const auto trace, tessera::detail::trace_partition(program, options));
-  return detail::explain_impl::reporter(program, &trace).run(grid);
+  // A program that does not fit is the one that most needs a report.
+  spmd_options lenient = options;
+  if (lenient.memory) lenient.memory->excess_is_error = false;
+  TESSERA_TRY_ASSIGN(const auto trace, tessera::detail::trace_partition(program, lenient));
+  return detail::explain_impl::reporter(program, &trace).run(grid, options.machine ? &*options.machine : nullptr);
 }
 
-result<explanation> explain_partitioned(const hlo::module& per_device, const mesh& grid) {
+result<explanation> explain_partitioned(const hlo::module& per_device, const mesh& grid,
+                                        const std::optional<cost::machine>& cluster) {
   TESSERA_TRY(hlo::verify(per_device));
-  return detail::explain_impl::reporter(per_device, nullptr).run(grid);
+  return detail::explain_impl::reporter(per_device, nullptr).run(grid, cluster ? &*cluster : nullptr);
 }
 
 }  // namespace tessera::report

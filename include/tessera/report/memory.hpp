@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tessera/report/source_op.hpp>
+#include <tessera/spmd/options.hpp>
 
 namespace tessera::report {
 
@@ -38,5 +39,8 @@ struct memory_use {
   /// What the CPU executor takes for all devices together, without donation. It keeps one copy of what a group gathers.
   std::int64_t cpu_executor_bytes = 0;
 };
+
+/// For spmd_options::memory: a limit on `peak_bytes`, as the report counts them.
+[[nodiscard]] memory_limit within_memory(std::int64_t bytes);
 
 }  // namespace tessera::report

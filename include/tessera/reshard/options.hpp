@@ -3,16 +3,13 @@
 //   const reshard_options two_hosts{.axis_prices = {{.axis = {2, 8}, .price_per_byte = 10}}};
 #pragma once
 
+#include <optional>
+
+#include <tessera/cost/prices.hpp>
 #include <tessera/support/small_vector.hpp>
 #include <tessera/tiles/digit.hpp>
 
 namespace tessera {
-
-/// The price of the links between devices that differ along `axis`.
-struct axis_price {
-  digit axis;                 ///< A digit of the device id, such as the one that numbers hosts.
-  double price_per_byte = 1;  ///< For each byte received by a collective that crosses the axis.
-};
 
 /// Which collectives the target IR has. All-gather, all-reduce and a per-device slice are always there, and suffice.
 /// Without all-to-all or collective-permute, a plan may need a buffer larger than both tiles.
@@ -39,6 +36,13 @@ struct reshard_options {
 
   /// The axes of a mesh, major to minor, if groups may only be whole ones. A reshard that needs others is an error.
   small_vector<digit, 4> mesh_axes;
+  /// With it, a cost is the seconds that a collective takes on these links, and the prices above do not count.
+  std::optional<cost::interconnect> links;
+
+  /// What the cost model is to charge. It refers to these options.
+  [[nodiscard]] constexpr cost::prices prices() const noexcept {
+    return {price_per_byte, price_per_step, axis_prices, links ? &*links : nullptr};
+  }
 };
 
 }  // namespace tessera

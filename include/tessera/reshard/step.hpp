@@ -14,6 +14,7 @@
 #include <span>
 #include <string_view>
 
+#include <tessera/cost/transfer.hpp>
 #include <tessera/reshard/overlap.hpp>
 #include <tessera/sharding/axes.hpp>
 #include <tessera/support/extents.hpp>
@@ -76,11 +77,7 @@ enum class reshard_step_kind : std::uint8_t {
   return {};
 }
 
-/// A transfer in which only one device sends.
-struct lone_transfer {
-  int source = 0;  ///< The device that has the array.
-  int target = 0;  ///< The device that needs it.
-};
+using cost::lone_transfer;
 
 /// One step of a reshard_plan. It refers to the plan.
 ///

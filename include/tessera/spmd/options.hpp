@@ -4,10 +4,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include <tessera/cost/machine.hpp>
 #include <tessera/match/rewrite_choice.hpp>
 #include <tessera/reshard/planner.hpp>
 #include <tessera/sharding/mesh.hpp>
@@ -31,6 +33,24 @@ struct windowed_einsum_options {
 
   /// Whether either threshold is set. Without one, no product becomes a loop.
   [[nodiscard]] bool enabled() const noexcept { return min_circulating_bytes || min_operand_bytes; }
+};
+
+/// The most that a device holds while it runs a per-device program.
+struct memory_peak {
+  std::int64_t bytes = 0;   ///< All that it holds then.
+  std::string instruction;  ///< The name of the op that runs then.
+  source_span place;        ///< Of that op.
+  std::string holders;      ///< The largest arrays, in words.
+};
+
+/// What a device may hold. report::within_memory makes one that counts as the report does.
+struct memory_limit {
+  std::int64_t bytes = 0;                                          ///< At its peak.
+  std::function<result<memory_peak>(const hlo::module&)> measure;  ///< Finds the peak of a per-device program.
+  /// If no program fits, that is an error. Without this it is a warning, and the smallest program is taken.
+  bool excess_is_error = true;
+  /// Whether memory that is left over may be spent on larger tiles, and on more reshards before loops.
+  bool may_be_filled = true;
 };
 
 /// For `propagate` and `partition`.
@@ -96,6 +116,15 @@ struct spmd_options {
 
   /// Skips hlo::verify, for a module that has passed it. Any other module may then crash the partitioner.
   bool assume_verified = false;
+
+  /// With it, choices are made by the time that they take there. Without, by the bytes that they send.
+  std::optional<cost::machine> machine;
+  /// With it, the partitioner trades time for memory until the program fits, and uses memory that is left over.
+  std::optional<memory_limit> memory;
+  /// Weighs each choice by its effect on the whole program. Without it, each op takes what is cheapest for itself.
+  bool chooses_for_whole_program = true;
+  /// Lets ops be restated as others that split better, such as a gather at known indices as a slice.
+  bool restates_ops = true;
 };
 
 /// The module's `num_partitions`, else the device count that its shardings or meshes name.
@@ -107,7 +136,7 @@ namespace detail {
   return {.reduce_scatters = options.collectives.reduce_scatter,
           .permuted_slices = options.collectives.collective_permute,
           .padded_gathers = options.collectives.collective_permute,
-          .price_per_collective = options.price_per_step,
+          .price_per_collective = options.prices().bytes_per_step(),
           .keeps_groups_alike = true};
 }
 

@@ -34,32 +34,33 @@ struct parallelism {
 };
 
 /// bias + relu(1 + x up) down, so neither product starts from zero.
+/// At this width, each kind of parallelism below is also the cheapest way to run its annotations.
 std::string linalg_mlp(const parallelism& how) {
   return std::string(concat(R"(mesh.mesh @mesh(shape = 2x4)
-    func.func @main(%x: tensor<128x8xf32>, %up: tensor<8x16xf32>, %down: tensor<16x8xf32>, %bias: tensor<128x8xf32>)
+    func.func @main(%x: tensor<128x8xf32>, %up: tensor<8x96xf32>, %down: tensor<96x8xf32>, %bias: tensor<128x8xf32>)
         -> tensor<128x8xf32> {
       %xs = mesh.shard %x to <@mesh, )",
                             how.batch.in_mlir, R"(> : tensor<128x8xf32>
       %ups = mesh.shard %up to <@mesh, )",
-                            how.up.in_mlir, R"(> : tensor<8x16xf32>
+                            how.up.in_mlir, R"(> : tensor<8x96xf32>
       %downs = mesh.shard %down to <@mesh, )",
-                            how.down.in_mlir, R"(> : tensor<16x8xf32>
+                            how.down.in_mlir, R"(> : tensor<96x8xf32>
       %biass = mesh.shard %bias to <@mesh, )",
                             how.batch.in_mlir, R"(> : tensor<128x8xf32>
       %one = arith.constant 1.0 : f32
       %zero = arith.constant 0.0 : f32
-      %empty = tensor.empty() : tensor<128x16xf32>
-      %ones = linalg.fill ins(%one : f32) outs(%empty : tensor<128x16xf32>) -> tensor<128x16xf32>
-      %hidden = linalg.matmul ins(%xs, %ups : tensor<128x8xf32>, tensor<8x16xf32>)
-                              outs(%ones : tensor<128x16xf32>) -> tensor<128x16xf32>
+      %empty = tensor.empty() : tensor<128x96xf32>
+      %ones = linalg.fill ins(%one : f32) outs(%empty : tensor<128x96xf32>) -> tensor<128x96xf32>
+      %hidden = linalg.matmul ins(%xs, %ups : tensor<128x8xf32>, tensor<8x96xf32>)
+                              outs(%ones : tensor<128x96xf32>) -> tensor<128x96xf32>
       %active = linalg.generic {indexing_maps = [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>],
                                 iterator_types = ["parallel", "parallel"]}
-                ins(%hidden : tensor<128x16xf32>) outs(%empty : tensor<128x16xf32>) {
+                ins(%hidden : tensor<128x96xf32>) outs(%empty : tensor<128x96xf32>) {
         ^bb0(%in: f32, %out: f32):
           %relu = arith.maximumf %in, %zero : f32
           linalg.yield %relu : f32
-      } -> tensor<128x16xf32>
-      %y = linalg.matmul ins(%active, %downs : tensor<128x16xf32>, tensor<16x8xf32>)
+      } -> tensor<128x96xf32>
+      %y = linalg.matmul ins(%active, %downs : tensor<128x96xf32>, tensor<96x8xf32>)
                          outs(%biass : tensor<128x8xf32>) -> tensor<128x8xf32>
       %ys = mesh.shard %y to <@mesh, )",
                             how.batch.in_mlir, R"(> : tensor<128x8xf32>
@@ -73,19 +74,19 @@ hlo::module hlo_mlp(const parallelism& how) {
     ENTRY main {
       x = f32[128,8] parameter(0), sharding=)",
                                   how.batch.in_hlo, R"(
-      up = f32[8,16] parameter(1), sharding=)",
+      up = f32[8,96] parameter(1), sharding=)",
                                   how.up.in_hlo, R"(
-      down = f32[16,8] parameter(2), sharding=)",
+      down = f32[96,8] parameter(2), sharding=)",
                                   how.down.in_hlo, R"(
       bias = f32[128,8] parameter(3), sharding=)",
                                   how.batch.in_hlo, R"(
       one = f32[] constant(1)
       zero = f32[] constant(0)
-      ones = f32[128,16] broadcast(one), dimensions={}
-      zeros = f32[128,16] broadcast(zero), dimensions={}
-      first = f32[128,16] dot(x, up), lhs_contracting_dims={1}, rhs_contracting_dims={0}
-      hidden = f32[128,16] add(ones, first)
-      active = f32[128,16] maximum(hidden, zeros)
+      ones = f32[128,96] broadcast(one), dimensions={}
+      zeros = f32[128,96] broadcast(zero), dimensions={}
+      first = f32[128,96] dot(x, up), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+      hidden = f32[128,96] add(ones, first)
+      active = f32[128,96] maximum(hidden, zeros)
       second = f32[128,8] dot(active, down), lhs_contracting_dims={1}, rhs_contracting_dims={0}
       ROOT y = f32[128,8] add(bias, second), sharding=)",
                                   how.batch.in_hlo, "}")));
@@ -111,7 +112,7 @@ constexpr std::array parallelisms{
     parallelism{rows_on_all, unsplit, unsplit, ""},                                                   // Data.
     parallelism{unsplit, columns_on_all, rows_on_all, "all-reduce f32[128,8] with 0 1 2 3 4 5 6 7"},  // Tensor.
     parallelism{rows_on_all, rows_on_all, rows_on_all,                                                // Fully sharded.
-                "all-gather f32[8,16] with 0 1 2 3 4 5 6 7, all-gather f32[16,8] with 0 1 2 3 4 5 6 7"},
+                "all-gather f32[8,96] with 0 1 2 3 4 5 6 7, all-gather f32[96,8] with 0 1 2 3 4 5 6 7"},
     parallelism{rows_on_0, columns_on_1, rows_on_1, "all-reduce f32[64,8] with 0 1 2 3"}};  // Data and tensor.
 
 TEST_CASE("an MLP gets the collectives, local shapes and values of its HLO twin") {
@@ -140,7 +141,7 @@ TEST_CASE("propagation annotates each tensor, and changes nothing that partition
   REQUIRE(mlir::succeeded(mlir_adapter::propagate(module.main())));
   const std::string annotated = module.printed();
   INFO(annotated);
-  CHECK(annotated.find("to <@mesh, [[0], [1]]> : tensor<128x16xf32>") != std::string::npos);
+  CHECK(annotated.find("to <@mesh, [[0], [1]]> : tensor<128x96xf32>") != std::string::npos);
   CHECK(collectives_in(partition_and_run(annotated).program) == parallelisms.back().collectives);
 }
 

@@ -126,6 +126,12 @@ void dynamic_window(sketcher& s);
 void gather(sketcher& s);
 void scatter(sketcher& s);
 
+// random_restated.cpp
+void known_indexing(sketcher& s);
+void flattened_stretch(sketcher& s);
+void joined_stretch(sketcher& s);
+void microbatch_loop(sketcher& s);
+
 // random_control_flow.cpp
 void while_loop(sketcher& s);
 void conditional(sketcher& s);

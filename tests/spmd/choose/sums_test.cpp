@@ -45,14 +45,20 @@ std::string with_terms(std::string_view type, std::string_view terms, int weight
 
 constexpr std::string_view dot_line = "d = T[16,16] dot(x, w), lhs_contracting_dims={1}, rhs_contracting_dims={0}\n";
 
+/// The operands here are so small that gathering them would be cheaper than the split sums that are being tested.
+spmd_options with_split_sums(spmd_options options) {
+  options.chooses_for_whole_program = false;
+  return options;
+}
+
 /// The one value of all the result's elements, or NaN.
 double value_of(std::string_view source, const spmd_options& options = {}) {
-  const std::vector<double> values = unwrap(partitioned_values(source, options));
+  const std::vector<double> values = unwrap(partitioned_values(source, with_split_sums(options)));
   return std::ranges::count(values, values[0]) == std::ssize(values) ? values[0] : NAN;
 }
 
 std::string collectives_in(std::string_view source, const spmd_options& options = {}) {
-  return collectives_of(unwrap(partition(unwrap(hlo::parse(source)), options)).program);
+  return collectives_of(unwrap(partition(unwrap(hlo::parse(source)), with_split_sums(options))).program);
 }
 
 std::string accumulation(std::string_view type, std::string_view terms, int trips) {
@@ -83,7 +89,8 @@ std::string accumulation(std::string_view type, std::string_view terms, int trip
 }
 
 bool sends_in_loop(std::string_view source, const spmd_options& options = {}) {
-  const std::string printed = hlo::print(unwrap(partition(unwrap(hlo::parse(source)), options)).program);
+  const std::string printed =
+      hlo::print(unwrap(partition(unwrap(hlo::parse(source)), with_split_sums(options))).program);
   return printed.find("all-reduce(") < printed.find("ENTRY");
 }
 

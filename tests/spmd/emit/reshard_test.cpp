@@ -50,7 +50,9 @@ class case_maker {
     if (manual == 1 && below(12) == 0) made.from = sharding::maximal(below(made.devices));
     if (manual == 1 && below(12) == 0) made.to = sharding::maximal(below(made.devices));
     made.options.price_per_step = below(2) == 0 ? 0 : 32;
-    if (below(4) == 0 && made.devices % 2 == 0) made.options.axis_prices = {{{2, made.devices / 2}, 50}};
+    const int links = below(8);
+    if (links < 2 && made.devices % 2 == 0) made.options.axis_prices = {{{2, made.devices / 2}, 50}};
+    if (links == 2) made.options.links = {.node_size = 4, .inside = {100}, .between = {1}};
     if (below(8) == 0) made.options.collectives = {below(2) == 0, below(2) == 0, below(2) == 0};
     return made;
   }

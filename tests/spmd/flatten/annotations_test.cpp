@@ -152,7 +152,8 @@ TEST_CASE("a collective has the metadata and the scheduling group of the op that
     d = f32[8,8] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={1}, frontend_attributes={_scheduling_group_id="3"}, metadata={op_name="product"}
     t = f32[8,8] transpose(d), dimensions={1,0}, metadata={op_name="turn"}
     e = f32[8,8] exponential(t), metadata={op_name="exp"}
-    c = f32[8,8] cholesky(x), metadata={op_name="factor"}
+    m = f32[8,8] parameter(2), sharding={devices=[1,4]<=[4]}
+    c = f32[8,8] cholesky(m), metadata={op_name="factor"}
     z = f32[] constant(0)
     y = f32[4096] parameter(1), sharding={devices=[4]<=[4]}
     w = f32[4096] reduce-window(y, z), window={size=2 pad=1_0}, to_apply=sum, metadata={op_name="window"}

@@ -25,11 +25,15 @@ TEST_CASE("a dynamic slice or update at every start, on uneven tiles, involves o
       CAPTURE(size);
       CAPTURE(start);
       const text window = concat("f32[", size, "]");
-      CHECK(indexing_collectives(concat("x = f32[13] parameter(0), sharding={devices=[4]<=[4]}\n", "u = ", window,
-                                        " parameter(1), sharding={replicated}\n", "i = s32[] constant(", start, ")\n",
-                                        "r = ", window, " dynamic-slice(x, i), dynamic_slice_sizes={", size, "}\n",
-                                        "w = f32[13] dynamic-update-slice(x, u, i)\n", "ROOT t = (", window,
-                                        ", f32[13]) tuple(r, w)")) == concat("all-reduce u32[", size, "]").view());
+      const text lines =
+          concat("x = f32[13] parameter(0), sharding={devices=[4]<=[4]}\n", "u = ", window,
+                 " parameter(1), sharding={replicated}\n", "i = s32[] constant(", start, ")\n", "r = ", window,
+                 " dynamic-slice(x, i), dynamic_slice_sizes={", size, "}\n",
+                 "w = f32[13] dynamic-update-slice(x, u, i)\n", "ROOT t = (", window, ", f32[13]) tuple(r, w)");
+      CHECK(collectives_for(lines.view(), {.restates_ops = false}) == concat("all-reduce u32[", size, "]").view());
+      // A start that is known makes a slice and a pad of them.
+      CHECK(collectives_of(unwrap(partition_and_check(module_of(lines.view())))).find("all-gather") ==
+            std::string::npos);
     }
   }
 }
@@ -46,23 +50,28 @@ TEST_CASE("a dynamic slice keeps whole dimensions split, and gathers for a windo
 }
 
 TEST_CASE("a long update at a known start is not gathered") {
+  // Together, the two ops would do better to share one gather of the shortest update.
+  const spmd_options each_for_itself{.chooses_for_whole_program = false};
   for (const int size : {5, 9, 12}) {
     for (int start = -1; start <= 14 - size; ++start) {
       CAPTURE(size);
       CAPTURE(start);
       const std::string found =
-          indexing_collectives(concat(R"(
-        x = f32[13,6] parameter(0), sharding={devices=[4,2]<=[8]}
+          collectives_for(concat(R"(
+        x = f32[13,600] parameter(0), sharding={devices=[4,2]<=[8]}
         u = f32[)",
-                                      size, R"(,2] parameter(1), sharding={devices=[4,1,2]<=[8] last_tile_dim_replicate}
+                                 size, R"(,200] parameter(1), sharding={devices=[4,1,2]<=[8] last_tile_dim_replicate}
         i = s32[] constant()",
-                                      start, R"()
+                                 start, R"()
         j = s32[] constant(2)
         both = s32[2] constant({2, )",
-                                      std::clamp(start, 0, 13 - size), R"(})
-        written = f32[13,6] dynamic-update-slice(x, u, i, j)
-        ROOT added = f32[13,6] scatter(written, both, u), update_window_dims={0,1}, inserted_window_dims={},
-          scatter_dims_to_operand_dims={1,0}, index_vector_dim=0, to_apply=sum)"));
+                                 std::clamp(start, 0, 13 - size), R"(})
+        written = f32[13,600] dynamic-update-slice(x, u, i, j)
+        ROOT added = f32[13,600] scatter(written, both, u), update_window_dims={0,1}, inserted_window_dims={},
+          scatter_dims_to_operand_dims={1,0}, index_vector_dim=0, to_apply=sum)")
+                              .view(),
+                          each_for_itself);
+      CHECK((found.empty() || found.starts_with("collective-permute")));
       CHECK(found.find("all-") == std::string::npos);
     }
   }

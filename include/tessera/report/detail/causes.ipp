@@ -23,7 +23,7 @@ inline std::string_view why_it_communicates(opcode code) noexcept {
     case slice: return "moves elements across the borders of tiles";
     case dot: return "passes tiles around a ring while it multiplies";
     case gather:
-    case scatter: return "has indices that may point into any device's tile";
+    case scatter: return "has indices that may point into other devices' tiles";
     case sort:
     case topk: return "compares elements that lie on different devices";
     default: return "needs elements that lie on other devices";

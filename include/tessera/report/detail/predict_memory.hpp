@@ -15,4 +15,7 @@ using source_finder = std::function<source_op(std::optional<hlo::instruction_id>
 [[nodiscard]] result<memory_use> predict_memory(const hlo::module& per_device, device_counts counts,
                                                 const source_finder& source_of);
 
+/// For memory_use::cpu_executor_bytes, which the above leaves 0.
+[[nodiscard]] result<std::int64_t> bytes_on_cpu(const hlo::module& per_device, device_counts counts);
+
 }  // namespace tessera::report::detail

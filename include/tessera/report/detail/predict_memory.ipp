@@ -61,18 +61,21 @@ inline std::vector<lifetime> lifetimes(const hlo::module& program, const exec::p
 
 }  // namespace predict_memory_impl
 
+result<std::int64_t> bytes_on_cpu(const hlo::module& per_device, device_counts counts) {
+  TESSERA_TRY_ASSIGN(const exec::plan plan,
+                     exec::detail::make_plan(per_device, counts, {.shares_gathered = true, .only_measures = true}));
+  return exec::detail::bytes_of_all_devices(plan);
+}
+
 result<memory_use> predict_memory(const hlo::module& per_device, device_counts counts, const source_finder& source_of) {
   TESSERA_TRY_ASSIGN(const std::vector<hlo::io_alias> aliases, aliases_with_donors(per_device));
   TESSERA_TRY_ASSIGN(const exec::plan plan, exec::detail::make_plan(per_device, counts, {.only_measures = true}));
-  TESSERA_TRY_ASSIGN(const exec::plan on_cpu,
-                     exec::detail::make_plan(per_device, counts, {.shares_gathered = true, .only_measures = true}));
   const std::size_t step_count = std::max<std::size_t>(plan.steps.size(), 1);
   const std::vector<predict_memory_impl::lifetime> lives =
       predict_memory_impl::lifetimes(per_device, plan, aliases, step_count);
 
   // The plan has put all of these into one arena, so no sum overflows.
-  memory_use use{.over_time = std::vector<std::int64_t>(step_count + 1),
-                 .cpu_executor_bytes = exec::detail::bytes_of_all_devices(on_cpu)};
+  memory_use use{.over_time = std::vector<std::int64_t>(step_count + 1)};
   use.over_time[0] = std::ssize(plan.constants);
   for (std::size_t id = 0; id < lives.size(); ++id) {
     if (lives[id].first >= lives[id].end) continue;

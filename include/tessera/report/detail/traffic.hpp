@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <tessera/cost/transfer.hpp>
 #include <tessera/hlo/module.hpp>
 #include <tessera/match/groups.hpp>
 
@@ -19,15 +20,18 @@ namespace tessera::report::detail {
   return checked_multiply(a, b).value_or(INT64_MAX);
 }
 
+/// Of all its arrays.
+[[nodiscard]] std::int64_t bytes_in(const shape& whole);
+
+/// For a result of transfer_of. One in which each device gets a whole buffer counts as a permute.
+[[nodiscard]] cost::pattern pattern_of(opcode transfer) noexcept;
+
 /// The collective that the opcode is or starts, or recv.
 [[nodiscard]] std::optional<opcode> transfer_of(opcode code) noexcept;
 
 /// By one device, each time the instruction runs.
 [[nodiscard]] result<std::int64_t> bytes_received(const hlo::module& program, hlo::instruction_id id,
                                                   device_counts counts);
-
-/// Two for each multiply-add of a dot or a convolution.
-[[nodiscard]] double flops_of(const hlo::module& program, hlo::instruction_id id) noexcept;
 
 struct frequency {
   std::int64_t runs = 0;

@@ -8,13 +8,7 @@
 namespace tessera::report::detail {
 namespace traffic_impl {
 
-/// `times` (size - 1) / size of the bytes, rounded up.
-inline std::int64_t others_share(std::int64_t bytes, std::int64_t size, std::int64_t times = 1) noexcept {
-  const std::int64_t all = capped_product(bytes, times);
-  return all - (all / size);
-}
-
-inline result<std::int64_t> largest_group(const op& collective, device_counts counts) {
+inline result<int> largest_group(const op& collective, device_counts counts) {
   TESSERA_TRY_ASSIGN(const match::collective_groups groups, match::groups_of(collective, counts));
   int largest = 1;
   for (int group = 0; group < (groups.devices.is_uniform() ? 1 : groups.devices.group_count()); ++group) {
@@ -23,13 +17,23 @@ inline result<std::int64_t> largest_group(const op& collective, device_counts co
   return largest;
 }
 
-inline std::int64_t bytes_in(const shape& whole) {
+}  // namespace traffic_impl
+
+std::int64_t bytes_in(const shape& whole) {
   std::int64_t total = 0;
   for (const shape* leaf : leaves(whole)) total = capped_sum(total, leaf->is_array() ? leaf->byte_size() : 0);
   return total;
 }
 
-}  // namespace traffic_impl
+cost::pattern pattern_of(opcode transfer) noexcept {
+  switch (transfer) {
+    case opcode::all_gather: return cost::pattern::all_gather;
+    case opcode::all_reduce: return cost::pattern::all_reduce;
+    case opcode::reduce_scatter: return cost::pattern::reduce_scatter;
+    case opcode::all_to_all: return cost::pattern::all_to_all;
+    default: return cost::pattern::permute;
+  }
+}
 
 std::optional<opcode> transfer_of(opcode code) noexcept {
   const opcode work = synchronous_form(code);
@@ -46,41 +50,13 @@ result<std::int64_t> bytes_received(const hlo::module& program, hlo::instruction
     const bool starts = is_start(program.opcode_of(id)) && given.elements.size() > 1;
     return permute->source_target_pairs.moves_anything() ? bytes_in(starts ? given.elements[1] : given) : 0;
   }
-  TESSERA_TRY_ASSIGN(const std::int64_t size, largest_group(program.op_of(id), counts));
-  const auto of_operands = [&](std::int64_t times) {
-    std::int64_t total = 0;
-    for (const hlo::instruction_id operand : program.operands(id))
-      total = capped_sum(total, others_share(bytes_in(program.shape_of(operand)), size, times));
-    return total;
-  };
-  switch (*code) {
-    case opcode::all_gather: return of_operands(size);
-    case opcode::all_reduce: return of_operands(2);
-    case opcode::collective_broadcast:
-    case opcode::ragged_all_to_all: return size > 1 ? bytes_in(given) : 0;
-    default: return of_operands(1);
-  }
-}
-
-double flops_of(const hlo::module& program, hlo::instruction_id id) noexcept {
-  const op& operation = program.op_of(id);
-  const auto operand = [&](std::size_t index) -> const shape& { return program.shape_of(program.operands(id)[index]); };
-  double terms = 1;
-  const auto contract = [&](const auto& product) {
-    for (const int dim : product.lhs_contracting_dims) terms *= static_cast<double>(operand(0)[dim]);
-  };
-  if (const auto* dot = operation.get_if<dot_op>()) {
-    contract(*dot);
-  } else if (const auto* ragged = operation.get_if<ragged_dot_op>()) {
-    contract(*ragged);
-  } else if (const auto* convolution = operation.get_if<convolution_op>()) {
-    for (int dim = 0; dim < operand(1).rank(); ++dim) {
-      if (dim != convolution->dim_labels.kernel_output_feature) terms *= static_cast<double>(operand(1)[dim]);
-    }
-  } else {
-    return 0;
-  }
-  return 2 * terms * static_cast<double>(program.shape_of(id).element_count());
+  TESSERA_TRY_ASSIGN(const int size, largest_group(program.op_of(id), counts));
+  const cost::pattern kind = pattern_of(*code);
+  if (kind == cost::pattern::permute) return size > 1 ? bytes_in(given) : 0;
+  std::int64_t total = 0;
+  for (const hlo::instruction_id operand : program.operands(id))
+    total = capped_sum(total, cost::bytes_received(kind, bytes_in(program.shape_of(operand)), size));
+  return total;
 }
 
 std::vector<frequency> frequencies(const hlo::module& program,

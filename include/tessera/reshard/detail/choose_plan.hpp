@@ -10,6 +10,7 @@
 #pragma once
 
 #include <optional>
+#include <type_traits>
 #include <utility>
 
 #include <tessera/reshard/detail/chained_route.hpp>
@@ -71,6 +72,7 @@ class plan_chooser {
         route.add_steps(writer.builder());
       }
     });
+    if constexpr (std::is_same_v<Route, direct_route>) offer_in_stages(route);
   }
 
   template <class Route>
@@ -84,6 +86,17 @@ class plan_chooser {
   }
 
  private:
+  constexpr void offer_in_stages(const direct_route& route) {
+    if (problem_.options.prices().is_uniform() || route.is_blocked()) return;
+    for (const digit slow : problem_.slow_axes()) {
+      for (const direct_route::staged what :
+           {direct_route::staged::gather, direct_route::staged::exchange, direct_route::staged::both}) {
+        direct_route staged = route;
+        if (staged.cross_first(slow, what)) offer([&](route_writer& writer) { staged.add_steps(writer.builder()); });
+      }
+    }
+  }
+
   /// Allowed groups come first, then buffers that stay within the tiles, the limit on collectives, and the cost.
   [[nodiscard]] constexpr bool beats_best(const reshard_plan& candidate) const noexcept {
     const bool is_allowed = has_allowed_groups(candidate, problem_.options);
@@ -127,10 +140,8 @@ constexpr void offer_overlaps(const reshard_problem& problem, const permuting_ro
 /// Reduces along the fast axes first and scatters the sums, so that only a part of each crosses the slow ones.
 constexpr void offer_staged_reduction(const reshard_problem& problem, plan_chooser& chooser) {
   short_axis_list fast = problem.to_reduce;
-  for (const auto& [axis, price] : problem.options.axis_prices) {
-    bool is_comparable = price > problem.options.price_per_byte;
-    for (const digit own : fast) is_comparable = is_comparable && on_one_mesh(own, axis);
-    if (is_comparable) remove_axis(fast, axis);
+  for (const digit axis : problem.slow_axes()) {
+    if (is_on_mesh_of(axis, fast)) remove_axis(fast, axis);
   }
   short_axis_list slow = problem.to_reduce;
   for (const digit axis : fast) remove_axis(slow, axis);
@@ -154,7 +165,7 @@ constexpr void offer_even_plans(const reshard_problem& problem, plan_chooser& ch
   const direct_route direct(problem.from, problem.to, problem.to_reduce, collectives);
   if (!problem.orders_differ && !direct.is_blocked()) {
     chooser.offer_with_temporary_splits(direct);
-    if (!problem.options.axis_prices.empty()) offer_staged_reduction(problem, chooser);
+    if (!problem.options.prices().is_uniform()) offer_staged_reduction(problem, chooser);
     return;
   }
   if (collectives.collective_permute) {

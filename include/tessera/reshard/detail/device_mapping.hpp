@@ -6,7 +6,7 @@
 //   senders (2:2)(2:1), receivers (2:1)(2:2)    so    0 > 0, 1 > 2, 2 > 1, 3 > 3
 #pragma once
 
-#include <tessera/reshard/detail/axis_sets.hpp>
+#include <tessera/sharding/detail/axis_sets.hpp>
 #include <tessera/sharding/placement.hpp>
 
 namespace tessera::detail {
@@ -74,6 +74,23 @@ struct device_mapping {
     if (!has_at_weight(receivers, part, weight * (part.stride / own.stride))) return true;
   }
   return false;
+}
+
+/// All such digits, among the prime ones that `senders` can be cut into.
+[[nodiscard]] constexpr short_axis_list changed_axes(axis_span senders, axis_span receivers) {
+  short_axis_list changed;
+  for (digit rest : senders) {
+    for (int prime = 2; rest.size > 1;) {
+      if (rest.size % prime != 0) {
+        prime = prime > rest.size / prime ? rest.size : prime + 1;
+        continue;
+      }
+      const digit part = major_part(rest, prime);
+      rest = after_major_part(rest, prime);
+      if (changes_along(senders, receivers, part)) append_axis(changed, part);
+    }
+  }
+  return changed;
 }
 
 }  // namespace tessera::detail

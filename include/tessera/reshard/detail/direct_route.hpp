@@ -20,9 +20,9 @@
 
 #include <cstdint>
 
-#include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/reshard/detail/plan_builder.hpp>
 #include <tessera/reshard/detail/temporary_split.hpp>
+#include <tessera/sharding/detail/axis_sets.hpp>
 #include <tessera/sharding/placement.hpp>
 
 namespace tessera::detail {
@@ -49,11 +49,13 @@ class direct_route {
 
   [[nodiscard]] constexpr bool is_blocked() const noexcept { return happens(phase::slice_gathered); }
 
-  /// Whether a temporary split might pay. With nothing to reduce, no route receives fewer bytes than this one.
+  /// Whether a temporary split might pay. With nothing to reduce, no route receives fewer bytes than this one, but
+  /// copies of a tile can share out what crosses a slow link.
   [[nodiscard]] constexpr bool may_split_temporarily(const reshard_problem& problem,
                                                      temporary_split what) const noexcept {
     if (what == temporary_split::unreduced) return !unclaimed_.empty() && !pairings_.empty();
-    return !problem.to_reduce.empty() && index_count(problem.from.used_axes()) != problem.from.device_count();
+    return (!problem.to_reduce.empty() || !problem.options.prices().is_uniform()) &&
+           index_count(problem.from.used_axes()) != problem.from.device_count();
   }
 
   /// Adds the temporary splits that fit, and says whether there were any.
@@ -63,6 +65,10 @@ class direct_route {
     if (what == temporary_split::all) {
       pool = problem.from.replicated_axes();
       for (const pairing& each : pairings_) remove_axis(pool, each.axis);
+      for (const digit slow : problem.to_reduce.empty() ? problem.slow_axes() : small_vector<digit, 4>()) {
+        if (!is_on_mesh_of(slow, pool)) return false;
+        remove_axis(pool, slow);
+      }
       if (pool.empty()) return false;
     }
     const short_axis_list unreduced = unclaimed_;
@@ -81,13 +87,41 @@ class direct_route {
     return product(ways) > 1;
   }
 
+  /// The steps that `cross_first` may cut in two.
+  enum class staged : std::uint8_t { gather, exchange, both };
+
+  /// Does the part of a step that crosses `slow` before the rest, so that only what must cross it does. Returns whether
+  /// those steps all had a part on each side.
+  /// Requires: !is_blocked().
+  constexpr bool cross_first(digit slow, staged what) {
+    for (const pairing& each : pairings_) {
+      if (!on_one_mesh(each.axis, slow)) return false;
+    }
+    for (int slot = 0; slot < pairings_.size(); ++slot) {
+      cut(slot, slow.stride);
+      cut(slot, slow.span());
+    }
+    const auto stage = [&](phase whole, phase first) {
+      for (pairing& each : pairings_) {
+        if (!covers(slow, each.axis)) continue;
+        if (each.made == whole) each.made = first;
+        if (each.undone == whole) each.undone = first;
+      }
+      return happens(first) && happens(whole);
+    };
+    return (what == staged::exchange || stage(phase::all_gather, phase::slow_all_gather)) &&
+           (what == staged::gather || stage(phase::all_to_all, phase::slow_all_to_all));
+  }
+
   constexpr void add_steps(plan_builder& builder) const {
     add_step(builder, phase::slice, reshard_step_kind::slice);
     add_step(builder, phase::reduce_scatter, reshard_step_kind::reduce_scatter);
     const axis_span all_reduced = reducing_ == phase::reduce_scatter ? unclaimed_ : to_reduce_;
     if (!all_reduced.empty()) builder.add({.kind = reshard_step_kind::all_reduce, .axes = all_reduced});
     add_step(builder, phase::slice_reduced, reshard_step_kind::slice);
+    add_step(builder, phase::slow_all_to_all, reshard_step_kind::all_to_all);
     add_step(builder, phase::all_to_all, reshard_step_kind::all_to_all);
+    add_step(builder, phase::slow_all_gather, reshard_step_kind::all_gather);
     add_step(builder, phase::all_gather, reshard_step_kind::all_gather);
     add_step(builder, phase::slice_gathered, reshard_step_kind::slice);
   }
@@ -98,7 +132,9 @@ class direct_route {
     slice,
     reduce_scatter,
     slice_reduced,
+    slow_all_to_all,
     all_to_all,
+    slow_all_gather,
     all_gather,
     slice_gathered,
     end
@@ -245,11 +281,12 @@ class direct_route {
     short_axis_list axes;
     piece_buffer split;
     piece_buffer joined;
+    const bool gathers = kind == reshard_step_kind::all_gather;
     for (const pairing& each : pairings_) {
-      if (now == phase::all_gather ? each.undone != now : each.made != now) continue;
+      if (gathers ? each.undone != now : each.made != now) continue;
       append_axis(axes, each.axis);
-      append_piece(now == phase::all_gather ? joined : split, each, now);
-      if (now == phase::all_to_all) append_piece(joined, pairings_[source_slot_of(each.axis)], now);
+      append_piece(gathers ? joined : split, each, now);
+      if (kind == reshard_step_kind::all_to_all) append_piece(joined, pairings_[source_slot_of(each.axis)], now);
     }
     builder.add({.kind = kind, .axes = axes, .split = split, .joined = joined});
   }

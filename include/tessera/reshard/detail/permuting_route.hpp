@@ -12,10 +12,10 @@
 #include <cstdint>
 #include <optional>
 
-#include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/reshard/detail/plan_builder.hpp>
 #include <tessera/reshard/detail/route_writer.hpp>
 #include <tessera/reshard/detail/temporary_split.hpp>
+#include <tessera/sharding/detail/axis_sets.hpp>
 #include <tessera/sharding/placement.hpp>
 
 namespace tessera::detail {

@@ -1,8 +1,4 @@
 // Appends steps to a plan, and keeps its account of bytes and cost.
-//
-// With a buffer of 64 bytes and groups of 4, on a ring, each device receives:
-//
-//   reduce-scatter  48    all-reduce  96    all-to-all  48    all-gather  192    collective-permute  64
 #pragma once
 
 #include <cstdint>
@@ -43,21 +39,12 @@ class plan_builder {
   /// A slice or a collective within groups. Its bytes are worked out here.
   constexpr void add(reshard_step step) {
     const int members = index_count(step.axes);
-    const std::int64_t bytes = buffer_bytes_;
-    std::int64_t after = bytes;
-    step.collectives = step.kind == reshard_step_kind::slice ? 0 : 1;
-    switch (step.kind) {
-      case reshard_step_kind::slice: after = bytes / members; break;
-      case reshard_step_kind::reduce_scatter:
-        after = bytes / members;
-        step.bytes_received = bytes - after;
-        break;
-      case reshard_step_kind::all_reduce: step.bytes_received = (2 * bytes) - (2 * bytes / members); break;
-      case reshard_step_kind::all_to_all: step.bytes_received = bytes - (bytes / members); break;
-      default:
-        after = bytes * members;
-        step.bytes_received = after - bytes;
-        break;
+    std::int64_t after = buffer_bytes_;
+    if (step.kind == reshard_step_kind::slice || step.kind == reshard_step_kind::reduce_scatter) after /= members;
+    if (step.kind == reshard_step_kind::all_gather) after *= members;
+    if (step.kind != reshard_step_kind::slice) {
+      step.collectives = 1;
+      step.bytes_received = cost::bytes_received(pattern_of(step.kind), buffer_bytes_, members);
     }
     append(step, after);
   }
@@ -195,24 +182,35 @@ class plan_builder {
     in_target_order_ = in_target_order_ || !step.receivers.empty();
   }
 
-  [[nodiscard]] constexpr double cost_of(const reshard_step& step) const noexcept {
-    const reshard_options& options = problem_.options;
-    double price = options.price_per_byte;
-    for (const auto& [axis, price_along_axis] : options.axis_prices) {
-      if (price_along_axis > price && crosses(step, axis)) price = price_along_axis;
+  [[nodiscard]] static constexpr cost::pattern pattern_of(reshard_step_kind kind) noexcept {
+    switch (kind) {
+      case reshard_step_kind::reduce_scatter: return cost::pattern::reduce_scatter;
+      case reshard_step_kind::all_reduce: return cost::pattern::all_reduce;
+      case reshard_step_kind::all_to_all: return cost::pattern::all_to_all;
+      case reshard_step_kind::all_gather: return cost::pattern::all_gather;
+      default: return cost::pattern::permute;
     }
-    return (options.price_per_step * step.collectives) + (price * static_cast<double>(step.bytes_received));
   }
 
-  /// Whether data may pass between devices that differ along `axis`.
-  [[nodiscard]] constexpr bool crosses(const reshard_step& step, digit axis) const noexcept {
-    if (step.only) return axis.of(step.only->source) != axis.of(step.only->target);
-    const bool is_listed = !problem_.source_order.empty() || !problem_.target_order.empty();
-    if (is_listed || step.kind == reshard_step_kind::send_overlaps) return true;
-    for (const digit own : step.axes) {
-      if (overlap(own, axis) || !on_one_mesh(own, axis)) return true;
+  [[nodiscard]] constexpr double cost_of(const reshard_step& step) const {
+    if (step.collectives == 0) return 0;
+    const cost::prices prices = problem_.options.prices();
+    cost::transfer sent{.kind = pattern_of(step.kind),
+                        .bytes = static_cast<double>(step.bytes_received),
+                        .rounds = step.collectives,
+                        .axes = step.axes,
+                        .device_order = in_target_order_ ? problem_.target_order : problem_.source_order,
+                        .only = step.only};
+    if (step.senders.empty() || prices.is_uniform()) return prices.of(sent);
+    short_axis_list moved = changed_axes(step.senders, step.receivers);
+    for (const digit axis : step.axes) {
+      if (independent_part(axis, moved) == axis) moved.push_back(axis);
     }
-    return changes_along(step.senders, step.receivers, axis);
+    // Overlaps, and devices in another order, may go anywhere.
+    if (moved.empty() || step.kind == reshard_step_kind::send_overlaps || must_change_order())
+      moved = {{problem_.from.device_count(), 1}};
+    sent.axes = moved;
+    return prices.of(sent);
   }
 
   reshard_plan& plan_;

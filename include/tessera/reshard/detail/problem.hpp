@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include <tessera/reshard/detail/axis_sets.hpp>
 #include <tessera/reshard/options.hpp>
+#include <tessera/sharding/detail/axis_sets.hpp>
 #include <tessera/sharding/detail/whole_axes.hpp>
 #include <tessera/sharding/placement.hpp>
 #include <tessera/support/checked.hpp>
@@ -67,6 +67,11 @@ struct reshard_problem {
     return !orders_differ;
   }
 
+  /// The digits along which links are slower than the best.
+  [[nodiscard]] constexpr small_vector<digit, 4> slow_axes() const {
+    return options.prices().slow_axes(from.device_count());
+  }
+
   /// The digits that no step touches, manual or unreduced on both sides, as a placement that splits nothing.
   [[nodiscard]] constexpr placement untouched_axes() const noexcept {
     placement untouched(to.device_count());
@@ -121,6 +126,7 @@ struct reshard_problem {
       }
       sound = sound && price >= 0;
     }
+    if (options.links) TESSERA_TRY(check_valid(*options.links));
     if (!options.mesh_axes.empty()) TESSERA_TRY(check_mesh_axes(options.mesh_axes, from.device_count()));
     if (!sound) return invalid_input("a price of communication is negative or not a number");
     return {};

@@ -118,8 +118,9 @@ std::string to_html(const report::explanation& found, const source_file& source,
   using namespace detail::report_html_impl;
   const detail::shown_report shown(found, source);
   const auto wrap = form == html_form::page ? detail::html_page : detail::html_element;
+  const std::string time = found.time ? "<p>" + detail::as_markup(detail::time_of(found)) + "</p>\n" : "";
   return wrap(detail::as_markup(shown.heading()),
-              assumptions_html(shown) + traffic_html(shown) + work_html(shown) + memory_html(shown));
+              time + assumptions_html(shown) + traffic_html(shown) + work_html(shown) + memory_html(shown));
 }
 
 }  // namespace tessera::show

@@ -79,7 +79,7 @@ std::string to_json(const report::explanation& found, const source_file& source)
   const auto assumption = [&](const report::assumption& each) -> json {
     return {{"content", each.content}, {"source", source_json(shown, each.source)}};
   };
-  const json whole{
+  json whole{
       {"format", 1},
       {"module_name", found.module_name},
       {"replicas", found.replicas},
@@ -93,6 +93,13 @@ std::string to_json(const report::explanation& found, const source_file& source)
       {"redundant", array_of(found.redundant, work)},
       {"memory", memory_json(shown)},
       {"assumptions", array_of(found.assumptions, assumption)}};
+  if (const std::optional<report::step_time>& time = found.time) {
+    whole["time"] = {{"machine", time->machine},
+                     {"seconds", time->total()},
+                     {"products", time->products},
+                     {"memory", time->memory},
+                     {"collectives", time->collectives}};
+  }
   return whole.dump(2, ' ', false, json::error_handler_t::replace) + '\n';
 }
 

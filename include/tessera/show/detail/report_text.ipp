@@ -113,8 +113,10 @@ std::string memory_section(const shown_report& shown, std::size_t rows) {
 std::string to_text(const report::explanation& found, const source_file& source, std::size_t rows) {
   using namespace detail::report_text_impl;
   const detail::shown_report shown(found, source);
-  return fmt::format("{}\n\n{}{}\n{}\n{}", detail::printable(shown.heading()), assumptions_section(shown, rows),
-                     traffic_section(shown, rows), work_section(shown, rows), memory_section(shown, rows));
+  return fmt::format("{}\n\n{}{}{}\n{}\n{}", detail::printable(shown.heading()),
+                     found.time ? detail::printable(detail::time_of(found)) + "\n\n" : "",
+                     assumptions_section(shown, rows), traffic_section(shown, rows), work_section(shown, rows),
+                     memory_section(shown, rows));
 }
 
 }  // namespace tessera::show

@@ -30,6 +30,9 @@ class shown_report {
 
 [[nodiscard]] std::string in_bytes(std::int64_t bytes);
 [[nodiscard]] std::string in_flops(double flops);
+
+/// One sentence on the time of a run, or nothing without a machine.
+[[nodiscard]] std::string time_of(const report::explanation& found);
 [[nodiscard]] std::string runs_of(const report::collective& each);
 [[nodiscard]] std::string list_of(const std::vector<std::string>& axes);
 [[nodiscard]] std::string label_of(const report::source_op& source);

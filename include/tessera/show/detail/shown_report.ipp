@@ -53,6 +53,19 @@ std::string in_flops(double flops) {
   return shown_report_impl::scaled(flops, 1000, units);
 }
 
+std::string time_of(const report::explanation& found) {
+  if (!found.time) return {};
+  const auto in_seconds = [](double seconds) {
+    constexpr std::array<std::string_view, 4> units{"ns", "us", "ms", "s"};
+    return seconds >= 1 ? fmt::format("{:.2f} s", seconds) : shown_report_impl::scaled(seconds * 1e9, 1000, units);
+  };
+  const report::step_time& time = *found.time;
+  return fmt::format(
+      "If nothing overlaps, a run takes {}: {} in products, {} in other ops, {} in collectives. The machine is {}.",
+      in_seconds(time.total()), in_seconds(time.products), in_seconds(time.memory), in_seconds(time.collectives),
+      time.machine);
+}
+
 std::string runs_of(const report::collective& each) {
   const std::string runs = fmt::format("{}{}", each.runs, each.runs_are_guessed ? "?" : "");
   return each.is_counted ? runs : '(' + runs + ')';

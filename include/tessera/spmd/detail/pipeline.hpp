@@ -1,7 +1,8 @@
 // The passes from an annotated module to the per-device program. `pipeline::run` is the one place that lists them.
 //
-//   module --verify, expand--> module --flatten, attach-rules--> graph --propagate, align-groups, keep-unreduced-->
-//   graph --emit--> per-device module --rewrite-collectives, combine-all-reduces, build-collectives--> result
+//   module --verify, expand--> module --flatten, attach-rules--> graph --propagate, restate, align-groups,
+//   keep-unreduced--> graph --choose, emit--> per-device module --rewrite-collectives, combine-all-reduces,
+//   shorten-lives, build-collectives--> result
 #pragma once
 
 #include <optional>
@@ -10,9 +11,12 @@
 
 #include <tessera/spmd/detail/emit/partitioner.hpp>
 #include <tessera/spmd/detail/finish/combine_all_reduces.hpp>
+#include <tessera/spmd/detail/fit_memory.hpp>
 #include <tessera/spmd/detail/flatten/flatten.hpp>
 
 namespace tessera::detail {
+
+class graph_editor;
 
 enum class pipeline_stage : std::uint8_t { flattened, propagated, emitted, finished };
 
@@ -30,7 +34,7 @@ struct pipeline_options {
 class pipeline {
  public:
   /// Both must outlive it.
-  pipeline(const hlo::module& source, const spmd_options& options) : source_(source), options_(options) {}
+  pipeline(const hlo::module& source, const spmd_options& options) : source_(source), given_(options) {}
   pipeline(const pipeline&) = delete;
   pipeline& operator=(const pipeline&) = delete;
   ~pipeline() = default;
@@ -50,12 +54,21 @@ class pipeline {
   double propagate_seconds = 0;
 
  private:
+  /// The passes themselves, once it is known how thrifty with memory they are to be.
+  result<void> run_passes(const pipeline_options& how, const thrift& saving);
+
+  /// Runs a pass of ../restate/, and propagates through what it wrote.
+  result<void> restate(std::string_view pass, void (*find_edits)(graph_editor&));
+
+  [[nodiscard]] const spmd_options& options() const noexcept { return adjusted_ ? *adjusted_ : given_; }
+
   /// To be called after each pass, with the form that it leaves.
   result<void> after(std::string_view pass, const hlo::module& program);
   result<void> after(std::string_view pass, const graph& program);
 
   const hlo::module& source_;
-  const spmd_options& options_;
+  const spmd_options& given_;
+  std::optional<spmd_options> adjusted_;
   std::optional<graph> flat_;
   std::optional<partitioner> emitter_;
   int dump_count_ = 0;

@@ -6,8 +6,11 @@
 #include <tessera/hlo/optimize.hpp>
 #include <tessera/hlo/print.hpp>
 #include <tessera/hlo/verify.hpp>
+#include <tessera/spmd/detail/choose/choose_program.hpp>
 #include <tessera/spmd/detail/emit/emit.hpp>
+#include <tessera/spmd/detail/emit/regatherer.hpp>
 #include <tessera/spmd/detail/finish/gather_limit.hpp>
+#include <tessera/spmd/detail/finish/shorten_lives.hpp>
 #include <tessera/spmd/detail/flatten/annotation_reader.hpp>
 #include <tessera/spmd/detail/graph/print.hpp>
 #include <tessera/spmd/detail/graph/verify.hpp>
@@ -16,6 +19,9 @@
 #include <tessera/spmd/detail/propagate/fit_boundary.hpp>
 #include <tessera/spmd/detail/propagate/propagate_placements.hpp>
 #include <tessera/spmd/detail/propagate/unreduced.hpp>
+#include <tessera/spmd/detail/restate/known_indices.hpp>
+#include <tessera/spmd/detail/restate/loop_slices.hpp>
+#include <tessera/spmd/detail/restate/reorder_dims.hpp>
 
 namespace tessera::detail {
 namespace pipeline_impl {
@@ -43,78 +49,120 @@ inline result<device_counts> checked_counts(const hlo::module& program, const sp
       grid && (grid->device_count() != devices || !grid->is_in_natural_order())) {
     return invalid_input("boundary_mesh must have the ", devices, " devices in their natural order, but is ", *grid);
   }
+  if (options.machine) TESSERA_TRY(check_valid(*options.machine));
   return device_counts{.replicas = replicas, .partitions = devices};
 }
 
 }  // namespace pipeline_impl
 
 result<void> pipeline::run(const pipeline_options& how) {
+  if (!given_.memory || how.last < pipeline_stage::emitted || how.place_values != nullptr) return run_passes(how, {});
+  spmd_options quiet = given_;
+  quiet.log = {};
+  quiet.build_collective = {};
+  const auto partitioned = [&](const thrift& saving) -> result<hlo::module> {
+    pipeline attempt(source_, quiet);
+    if (result<void> done = attempt.run_passes({}, saving); !done) return std::move(done).error();
+    quiet.assume_verified = true;
+    return std::move(attempt.output);
+  };
+  TESSERA_TRY_ASSIGN(const thrift saving, fit_memory(given_, partitioned));
+  return run_passes(how, saving);
+}
+
+result<void> pipeline::run_passes(const pipeline_options& how, const thrift& saving) {
   const auto start = std::chrono::steady_clock::now();
+  if (given_.machine || given_.memory) adjusted_ = saving.applied_to(given_);
 
   // On the module: hlo/.
-  if (!options_.assume_verified) TESSERA_TRY(hlo::verify(source_));
-  TESSERA_TRY_ASSIGN(const device_counts counts, pipeline_impl::checked_counts(source_, options_));
+  if (!options().assume_verified) TESSERA_TRY(hlo::verify(source_));
+  TESSERA_TRY_ASSIGN(const device_counts counts, pipeline_impl::checked_counts(source_, options()));
   TESSERA_TRY(after("input", source_));
   TESSERA_TRY_ASSIGN(std::optional<hlo::module> expanded, hlo::detail::expand(source_));
   TESSERA_TRY(after("expand", expanded ? *expanded : source_));
 
   // To the graph: flatten/.
-  TESSERA_TRY_ASSIGN(graph flattened, flatten(source_, std::move(expanded), counts, options_, how.traces));
+  TESSERA_TRY_ASSIGN(graph flattened, flatten(source_, std::move(expanded), counts, options(), how.traces));
   graph& flat = flat_.emplace(std::move(flattened));
   TESSERA_TRY(after("flatten", flat));
   if (how.last == pipeline_stage::flattened) return {};
-  TESSERA_TRY(attach_rules(flat, options_));
+  TESSERA_TRY(attach_rules(flat, options()));
   TESSERA_TRY(after("attach-rules", flat));
 
-  // On the graph: propagate/.
+  // On the graph: propagate/ and restate/.
   if (how.place_values != nullptr) {
     how.place_values(flat);
   } else {
     propagate_placements(flat);
     TESSERA_TRY(after("propagate", flat));
-    align_groups(flat, options_.log);
+    if (options().restates_ops && how.last != pipeline_stage::propagated) {
+      TESSERA_TRY(restate("known-indices", restate_known_indices));
+      TESSERA_TRY(restate("loop-slices", split_loop_slices));
+      TESSERA_TRY(restate("reorder-dims", reorder_dims));
+    }
+    align_groups(flat, options().log);
     TESSERA_TRY(after("align-groups", flat));
     keep_unreduced(flat);
     TESSERA_TRY(after("keep-unreduced", flat));
-    if (options_.boundary_mesh) {
-      fit_parameters(*options_.boundary_mesh, flat);
+    if (options().boundary_mesh) {
+      fit_parameters(*options().boundary_mesh, flat);
       TESSERA_TRY(after("fit-parameters", flat));
     }
-    if (options_.log.takes(log_level::warning)) report_annotations(flat, options_.log);
+    if (options().log.takes(log_level::warning)) report_annotations(flat, options().log);
   }
   propagate_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (how.last == pipeline_stage::propagated) return {};
 
-  // To the per-device program: emit/, which calls ops/ for each node, and that choose/ and halo/.
-  partitioner& emitter = emitter_.emplace(flat, options_, output);
-  gather_limit gathers(flat, output, options_.max_replicated_bytes.value_or(0));
+  // To the per-device program: choose/, and emit/, which calls ops/ for each node, and that halo/.
+  partitioner& emitter = emitter_.emplace(flat, options(), output);
+  if (options().chooses_for_whole_program && how.place_values == nullptr && counts.partitions > 1)
+    choose_program(emitter.choices, emitter.versions, saving.choices);
+  gather_limit gathers(flat, output, options().max_replicated_bytes.value_or(0));
+  std::optional<regatherer> regathers;
+  if (saving.gathers_again) emitter.observers.push_back(&regathers.emplace(emitter));
   if (how.observer != nullptr) emitter.observers.push_back(how.observer);
-  if (options_.max_replicated_bytes) emitter.observers.push_back(&gathers);
+  if (options().max_replicated_bytes) emitter.observers.push_back(&gathers);
   TESSERA_TRY(emit_program(emitter));
   TESSERA_TRY(after("emit", output));
   if (how.last == pipeline_stage::emitted) return {};
 
   // On the per-device program: finish/.
-  if (options_.rewrite_collectives) {
-    TESSERA_TRY(hlo::optimize_collectives(output, {.rewrites = rewrites_with(options_.reshard)}));
+  if (options().rewrite_collectives) {
+    TESSERA_TRY(hlo::optimize_collectives(output, {.rewrites = rewrites_with(options().reshard)}));
     TESSERA_TRY(after("rewrite-collectives", output));
   }
-  combined = combine_all_reduces(output, options_.max_combined_bytes);
+  combined = combine_all_reduces(output, options().max_combined_bytes);
   TESSERA_TRY(after("combine-all-reduces", output));
   TESSERA_TRY(gathers.check(combined));
-  if (!options_.build_collective) return {};
-  TESSERA_TRY(build_collectives(output, options_.build_collective));
+  if (saving.shortens_lives) {
+    shorten_lives(output);
+    TESSERA_TRY(after("shorten-lives", output));
+  }
+  if (!options().build_collective) return {};
+  TESSERA_TRY(build_collectives(output, options().build_collective));
   return after("build-collectives", output);
 }
 
+result<void> pipeline::restate(std::string_view pass, void (*find_edits)(graph_editor&)) {
+  graph_editor edits(*flat_);
+  find_edits(edits);
+  if (edits.empty()) return {};
+  const node_id first_new = flat_->nodes.next_id();
+  graph edited = std::move(edits).apply();
+  graph& flat = flat_.emplace(std::move(edited));
+  TESSERA_TRY(attach_rules(flat, options(), first_new));
+  propagate_further(flat);
+  return after(pass, flat);
+}
+
 result<void> pipeline::after(std::string_view pass, const hlo::module& program) {
-  if (!options_.log.dump) return {};
-  return options_.log.dump({dump_count_++, pass, dump_format::hlo, hlo::print(program)});
+  if (!options().log.dump) return {};
+  return options().log.dump({dump_count_++, pass, dump_format::hlo, hlo::print(program)});
 }
 
 result<void> pipeline::after(std::string_view pass, const graph& program) {
-  if (options_.log.dump) TESSERA_TRY(options_.log.dump({dump_count_++, pass, dump_format::graph, print(program)}));
-  if (!options_.log.dump && !pipeline_impl::always_verifies) return {};
+  if (options().log.dump) TESSERA_TRY(options().log.dump({dump_count_++, pass, dump_format::graph, print(program)}));
+  if (!options().log.dump && !pipeline_impl::always_verifies) return {};
   result<void> valid = verify(program);
   if (valid) return {};
   return std::move(valid).error().with_prefix("a fault in tessera's pass ", pass, ": ");

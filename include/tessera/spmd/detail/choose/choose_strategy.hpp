@@ -1,4 +1,5 @@
-// The partitioner's central decision: how one op, such as a dot, is split.
+// How one op, such as a dot, is split if it looks only at itself. That is where the choice for the whole program starts
+// (choose_program.hpp), and what that has settled comes first.
 //
 // The candidates come from merging the placements of the op's tensors in different orders (strategy.hpp). Each costs
 // the reshards of its operands from the tiles at hand, and of its results to where they are wanted. Take

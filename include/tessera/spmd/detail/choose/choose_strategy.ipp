@@ -1,10 +1,12 @@
 #include <limits>
 
 #include <tessera/spmd/detail/choose/choose_strategy.hpp>
+#include <tessera/spmd/detail/choose/passing.hpp>
 
 namespace tessera::detail {
 
 strategy choose_strategy(chooser& choices, const node& at, exchange_pricer exchanges) {
+  if (const strategy* const settled = choices.settled_for(at)) return *settled;
   const graph& flat = choices.flat;
   strategy_table& strategies = choices.strategies;
   const auto tensors = flat.tensors(at);
@@ -20,8 +22,7 @@ strategy choose_strategy(chooser& choices, const node& at, exchange_pricer excha
   const std::span<const strategy> candidates = strategies.candidates(at, known);
   strategy best = candidates[0];
   if (candidates.size() == 1) return best;
-  // One device has each element of a gather or a dynamic-slice, so their parts are merged as bits, not added.
-  const std::optional<opcode> combiner = reads_at_indices(at.code) ? by_owner : flat.rule_of(at).combiner();
+  const std::optional<opcode> combiner = combiner_of_results(flat, at);
   double least = std::numeric_limits<double>::infinity();
   for (const strategy& candidate : candidates) {
     double cost = 0;

@@ -56,7 +56,7 @@ std::pair<version, double> chooser::cheapest_version(value_id id, placement_id w
   return {*best, least};
 }
 
-bool chooser::reshards_outside(value_id input, placement_id wanted) const {
+bool chooser::reshards_outside(value_id input, placement_id wanted) {
   const value& asked = flat.values[input];
   if (!asked.outer || asked.carried) return false;
   const region_tuple& tuple = versions.tuple_of(flat.producer_of(input).region);
@@ -66,10 +66,39 @@ bool chooser::reshards_outside(value_id input, placement_id wanted) const {
          versions.find(*asked.outer, wanted, flat.combiner_of(input)) != nullptr;
 }
 
-std::int64_t chooser::growth(value_id id, placement_id wanted) const {
+std::int64_t chooser::growth(value_id id, placement_id wanted) {
   const value& asked = flat.values[id];
-  return std::max<std::int64_t>(
-      0, flat.tile_shape(asked.type, wanted).byte_size() - flat.tile_shape(asked.type, asked.where).byte_size());
+  return std::max<std::int64_t>(0, tile_bytes(asked.type, wanted) - tile_bytes(asked.type, asked.where));
+}
+
+std::int64_t chooser::tile_bytes(type_id type, placement_id where) {
+  return tile_bytes_.get({type, where},
+                         [&] { return flat.types[type].is_array() ? flat.tile_shape(type, where).byte_size() : 0; });
+}
+
+bool chooser::lies_as_expected(value_id id) const {
+  if (flat.values[id].constant_depth > 0) return true;
+  if (is_made_on_demand(flat, id)) id = flat.operands(flat.producer_of(id))[0];
+  id = flat.outside(id);
+  const std::optional<version> given = versions.first(id);
+  return !given || given->where == settled[id].made;
+}
+
+const strategy* chooser::settled_for(const node& at) const {
+  if (settled.size() == 0 || flat.results(at).empty()) return nullptr;
+  const std::optional<strategy>& way = settled[flat.results(at)[0]].way;
+  const bool holds = way && std::ranges::all_of(flat.operands(at), [&](value_id id) { return lies_as_expected(id); });
+  return holds ? &*way : nullptr;
+}
+
+placement_id chooser::handing_on(value_id operand, value_id result) const {
+  const bool is_settled = settled.size() > 0 && settled[result].way && lies_as_expected(operand);
+  return is_settled ? settled[result].way->assignment : versions.finished_place(operand);
+}
+
+placement_id chooser::returning(value_id id) const {
+  const bool is_settled = settled.size() > 0 && settled[id].returned && lies_as_expected(id);
+  return is_settled ? *settled[id].returned : versions.finished_place(id);
 }
 
 // A user may be manual along more digits than the value is. A version that said so would keep the planner off those

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 
 #include <tessera/ir/channel.hpp>
+#include <tessera/spmd/detail/choose/neighbours.hpp>
 #include <tessera/spmd/detail/choose/relocation.hpp>
 #include <tessera/spmd/detail/choose/strategy.hpp>
 #include <tessera/spmd/detail/graph/manual_axes.hpp>
@@ -131,18 +133,67 @@ strategy strategy_table::within_groups(const node& at, const strategy& chosen) {
   return agree ? chosen : following(at, 0, graph_.values[graph_.results(at)[0]].manual);
 }
 
-std::optional<strategy> strategy_table::passing_unreduced(const node& at, int count, placement_id partial) {
-  const order_id order = graph_.placements.order_of(partial);
-  const placement_id tiling = graph_.placements.finished(partial);
-  strategy chosen = following(at, 0, tiling);
-  small_vector<placement_id, 4> tensors(chosen.places);
-  if (tensors[0] != tiling) return std::nullopt;
-  std::fill_n(tensors.begin(), count, partial);
-  placement result = graph_.placements[tensors.back()];
-  for (const digit axis : graph_.placements[partial].unreduced_axes()) result.add_unreduced(axis);
-  tensors.back() = graph_.placements.intern(result, order);
-  chosen.places = add_to_pool(placement_pool_, tensors).in(placement_pool_);
-  return chosen;
+std::optional<strategy> strategy_table::passing_unreduced(const node& at, std::span<const int> operands,
+                                                          placement_id partial) {
+  const int which = (operands[0] * 2) + static_cast<int>(operands.size());
+  return passers_.get({*at.rule, partial, which}, [&]() -> std::optional<strategy> {
+    const placement_id tiling = graph_.placements.finished(partial);
+    strategy chosen = following(at, operands[0], tiling);
+    small_vector<placement_id, 4> tensors(chosen.places);
+    if (tensors[operands[0]] != tiling) return std::nullopt;
+    for (const int operand : operands) tensors[operand] = partial;
+    placement result = graph_.placements[tensors.back()];
+    for (const digit axis : graph_.placements[partial].unreduced_axes()) result.add_unreduced(axis);
+    tensors.back() = graph_.placements.intern(result, graph_.placements.order_of(partial));
+    chosen.places = add_to_pool(placement_pool_, tensors).in(placement_pool_);
+    return chosen;
+  });
+}
+
+strategy strategy_table::spreading(const node& at, const strategy& chosen) {
+  return spreaders_.get({*at.rule, chosen.assignment}, [&] {
+    const factor_map& rule = graph_.rule_of(at);
+    small_vector<placement_id, 4> tensors(chosen.places);
+    for (int operand = 0; operand < static_cast<int>(at.operand_count); ++operand) {
+      for (const auto [dim, factor] : rule.entries(operand)) {
+        if (rule.kind(factor) == factor_kind::exchanged)
+          tensors[operand] = graph_.placements.without_dim(tensors[operand], dim);
+      }
+    }
+    return strategy{chosen.assignment, add_to_pool(placement_pool_, tensors).in(placement_pool_), chosen.parallelism};
+  });
+}
+
+pool_range strategy_table::describe_all(const node& at, std::span<const placement> assignments, order_id order) {
+  small_vector<placement_id, 12> distinct;
+  for (const placement& each : assignments) {
+    const placement_id id = graph_.placements.intern(graph_.rule_of(at).runnable(each), order);
+    if (!distinct.contains(id)) distinct.push_back(id);
+  }
+  const pool_range added{static_cast<std::uint32_t>(strategy_pool_.size()),
+                         static_cast<std::uint32_t>(distinct.size())};
+  for (const placement_id assignment : distinct) strategy_pool_.push_back(describe(at, assignment));
+  return added;
+}
+
+std::span<const strategy> strategy_table::adapted(const node& at, const strategy& now, int tensor, placement_id where) {
+  const auto find = [&] {
+    std::array both{where, now.assignment};
+    const std::optional<order_id> order = graph_.placements.align(both);
+    const placement& before = graph_.placements[order ? both[1] : graph_.values[graph_.results(at)[0]].manual];
+    const std::vector<placement> found =
+        adapted_assignments(graph_.rule_of(at), before, tensor, graph_.placements[both[0]]);
+    return describe_all(at, found, order.value_or(graph_.placements.order_of(where)));
+  };
+  return neighbours_.get(memo_key(*at.rule, now.assignment, tensor, where), find).in(strategy_pool_);
+}
+
+std::span<const strategy> strategy_table::rearranged(const node& at, const strategy& now) {
+  const auto find = [&] {
+    return describe_all(at, rearranged_assignments(graph_.rule_of(at), graph_.placements[now.assignment]),
+                        graph_.placements.order_of(now.assignment));
+  };
+  return neighbours_.get(memo_key(*at.rule, now.assignment), find).in(strategy_pool_);
 }
 
 std::span<const strategy> strategy_table::candidates(const node& at, std::span<const placement_id> tensors) {

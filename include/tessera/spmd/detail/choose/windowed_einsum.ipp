@@ -219,8 +219,8 @@ class ring_finder {
     const shape& whole = flat_.type_of(tensor(found.circulating));
     const std::int64_t length =
         tile_sizes(flat_.placements[found.pieces], whole.sizes)[found.dim] * index_count(found.ring);
-    return std::isfinite(halo_cost(whole, flat_.placements[place(found.chosen, found.circulating)], found.dim,
-                                   {0, length, length}, choices_.options.reshard));
+    return std::isfinite(
+        halo_cost(choices_, whole, place(found.chosen, found.circulating), found.dim, {0, length, length}));
   }
 
   chooser& choices_;

@@ -95,7 +95,7 @@ void lower_entry_outputs(partitioner& context) {
   const std::vector<value_id> parameters = flat.parameter_leaves();
   small_vector<placement_id, 4> leaves;
   for (const value_id id : flat.entry().outputs) {
-    const placement_id free = context.versions.finished_place(id);
+    const placement_id free = context.choices.returning(id);
     const std::optional<mesh>& grid = context.options.boundary_mesh;
     leaves.push_back(grid ? fitted_to(*grid, context.flat, id, free) : free);
   }

@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <span>
 
-#include <tessera/reshard/detail/axis_sets.hpp>
+#include <tessera/sharding/detail/axis_sets.hpp>
 #include <tessera/spmd/detail/emit/step_layout.hpp>
 
 namespace tessera::detail::step_layout_impl {

@@ -129,11 +129,12 @@ class rule_finder {
 
 }  // namespace attach_rules_impl
 
-result<void> attach_rules(graph& flat, const spmd_options& options) {
+result<void> attach_rules(graph& flat, const spmd_options& options, node_id first) {
   if (!options.reshard.mesh_axes.empty()) TESSERA_TRY(check_mesh_axes(options.reshard.mesh_axes, flat.device_count));
   attach_rules_impl::rule_finder finder(flat, options);
   for (const node_id id : flat.live_nodes) {
     node& at = flat.nodes[id];
+    if (hlo::index_of(id) < hlo::index_of(first)) continue;
     if (result<void> attached = finder.attach(at); !attached) return flat.blame(at, std::move(attached).error());
   }
   return {};

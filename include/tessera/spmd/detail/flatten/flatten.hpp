@@ -31,7 +31,7 @@ struct instruction_trace {
                                     device_counts counts, const spmd_options& options,
                                     std::vector<instruction_trace>* traces);
 
-/// Gives each live node the rule of its op.
-[[nodiscard]] result<void> attach_rules(graph& flat, const spmd_options& options);
+/// Gives each live node from `first` on the rule of its op.
+[[nodiscard]] result<void> attach_rules(graph& flat, const spmd_options& options, node_id first = {});
 
 }  // namespace tessera::detail

@@ -223,10 +223,8 @@ class flattener {
 result<graph> flatten(const hlo::module& program, std::optional<hlo::module> rewritten, device_counts counts,
                       const spmd_options& options, std::vector<instruction_trace>* traces) {
   const auto expanded = rewritten ? std::make_shared<const hlo::module>(*std::move(rewritten)) : nullptr;
-  graph flat{.expanded = expanded,
-             .source = expanded ? *expanded : program,
-             .device_count = counts.partitions,
-             .replica_count = counts.replicas};
+  graph flat{
+      {.device_count = counts.partitions, .replica_count = counts.replicas}, expanded, expanded ? *expanded : program};
   TESSERA_TRY(flatten_impl::flattener(flat, options, traces).run());
   return flat;
 }

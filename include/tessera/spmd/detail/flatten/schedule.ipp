@@ -44,8 +44,7 @@ void schedule_live_nodes(graph& flat, std::span<const value_id> grouped) {
   for (std::uint32_t index = 0; index < flat.nodes.size(); ++index) {
     const node& at = flat.nodes[node_id{index}];
     if (at.live || guides[index]) flat.live_nodes.push_back(node_id{index});
-    if (at.live && at.kind != node_kind::tie && at.kind != node_kind::region_inputs)
-      flat.regions[at.region].schedule.push_back(node_id{index});
+    if (at.is_lowered()) flat.regions[at.region].schedule.push_back(node_id{index});
   }
 }
 

@@ -129,6 +129,7 @@ result<spmd_options> within(const ir_limits& limits, spmd_options options) {
   if (options.replicas.value_or(1) != 1) return unsupported("replicas of a graph whose groups are axes of its mesh");
   options.devices = devices;
   options.reshard.mesh_axes = limits.mesh_axes;
+  options.restates_ops = false;  // The IR might not be able to make the others.
   return options;
 }
 

@@ -67,6 +67,14 @@ class factor_map {
   /// What a result is when each device runs the op on its own tiles: unreduced if a reduced factor is split.
   [[nodiscard]] placement to_result(int tensor, const placement& assignment) const noexcept;
 
+  /// Whether it splits a factor of the kind `exchanged`.
+  [[nodiscard]] bool exchanges(const placement& assignment) const noexcept {
+    for (int factor = 0; factor < assignment.min_rank(); ++factor) {
+      if (kind(factor) == factor_kind::exchanged && !assignment.axes(factor).empty()) return true;
+    }
+    return false;
+  }
+
   /// The assignment less what neither the op on tiles nor its own lowering can do.
   [[nodiscard]] placement runnable(placement assignment) const noexcept;
 

@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#include <tessera/hlo/detail/trip_count.hpp>
 #include <tessera/hlo/module.hpp>
 #include <tessera/ir/reduction.hpp>
 #include <tessera/sharding/placement.hpp>
@@ -120,6 +121,11 @@ struct node {
   pool_range tensors;
   pool_range segments;  ///< Of a concatenation: one for each operand.
 
+  /// Whether it is in its region's schedule.
+  [[nodiscard]] bool is_lowered() const noexcept {
+    return live && kind != node_kind::tie && kind != node_kind::region_inputs;
+  }
+
   /// Of the entry, or the inputs of a region.
   [[nodiscard]] bool is_parameter() const noexcept { return code == opcode::parameter; }
 
@@ -157,9 +163,8 @@ struct control_edge {
   node_id after{};
 };
 
-struct graph {
-  std::shared_ptr<const hlo::module> expanded;  ///< Owns the source, if the module had ops to rewrite.
-  const hlo::module& source;
+/// All of a graph but its source.
+struct graph_tables {
   int device_count = 1;
   int replica_count = 1;
   bool counters_may_differ = false;  ///< Whether the devices' random counters can get out of step.
@@ -180,6 +185,11 @@ struct graph {
 
   /// Of all regions, each after its operands' producers. It includes dead nodes that only guide propagation.
   std::vector<node_id> live_nodes;
+};
+
+struct graph : graph_tables {
+  std::shared_ptr<const hlo::module> expanded;  ///< Owns the source, if the module had ops to rewrite.
+  const hlo::module& source;
 
   [[nodiscard]] const region& entry() const noexcept { return regions[region_id::entry]; }
 
@@ -207,6 +217,11 @@ struct graph {
     const std::size_t count = is_control_flow(at.code) ? source.callees(at.source).size() : 1;
     for (std::size_t index = 0; index < count; ++index) found.push_back(nth_region(at.first_region, index));
     return found;
+  }
+
+  /// Known or guessed.
+  [[nodiscard]] std::int64_t trips_of(const node& loop) const {
+    return hlo::detail::trip_count(source, loop.source).value_or(hlo::detail::guessed_trips);
   }
 
   [[nodiscard]] const shape& type_of(value_id id) const noexcept { return types[values[id].type]; }

@@ -48,6 +48,9 @@ class pool {
   [[nodiscard]] const T* data() const noexcept { return values_.data(); }
   [[nodiscard]] std::size_t size() const noexcept { return values_.size(); }
 
+  /// Ends all spans and references.
+  void clear() noexcept { values_.clear(); }
+
   [[gnu::noinline]] void reserve(std::size_t count) {
     if (count <= values_.capacity()) return;
     std::vector<T> larger;

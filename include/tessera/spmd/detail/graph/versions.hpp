@@ -50,12 +50,22 @@ struct region_tuple {
          !flat.producer_of(flat.operands(producer)[0]).is_broadcast();
 }
 
+/// Whether a constraint puts its value where that was propagated. A barrier or a preference only speaks to propagation,
+/// and moves nothing.
+[[nodiscard]] inline bool constraint_binds(const graph& flat, const node& at) noexcept {
+  const value_id given = flat.operands(at)[0];
+  const value& marked = flat.values[flat.results(at)[0]];
+  return marked.annotated || marked.manual != flat.values[given].manual || is_made_on_demand(flat, given);
+}
+
 class version_table {
  public:
   explicit version_table(const graph& flat);
 
   /// `held_as` is the element type of the version's instruction.
   void add(value_id id, version added, element_type held_as);
+  /// Forgets all versions of all values.
+  void reset();
   void clear(value_id id) noexcept { lists_[id] = {}; }
   [[nodiscard]] bool has_any(value_id id) const noexcept { return lists_[id].latest.has_value(); }
 

@@ -17,6 +17,12 @@ version_table::version_table(const graph& flat)
   entries_.reserve(flat.values.size());
 }
 
+void version_table::reset() {
+  lists_ = id_vector<value_id, list>(flat_.values.size());
+  entries_.clear();
+  older_.clear();
+}
+
 void version_table::add(value_id id, version added, element_type held_as) {
   list& own = lists_[id];
   entries_.push_back({added, own.latest, held_as != flat_.type_of(id).type});

@@ -7,8 +7,20 @@
 
 namespace tessera::detail {
 
-double halo_cost(const shape& input, const placement& where, int dim, const tile_intervals& wanted,
-                 const reshard_options& prices) {
+namespace halo_cost_impl {
+
+inline double price_of(const chooser& choices, placement_id where, int dim, double bytes, std::int64_t rounds) {
+  const reshard_options& options = choices.options.reshard;
+  if (!options.collectives.collective_permute) return std::numeric_limits<double>::infinity();
+  const auto [digits, order] = choices.flat.placements.axes(where, dim);
+  return options.prices().of({.bytes = bytes, .rounds = rounds, .axes = digits, .device_order = order});
+}
+
+}  // namespace halo_cost_impl
+
+double halo_cost(const chooser& choices, const shape& input, placement_id split, int dim,
+                 const tile_intervals& wanted) {
+  const placement& where = choices.flat.placements[split];
   extents sizes = tile_sizes(where, input.sizes);
   if (product(sizes) == 0 || wanted.length == 0) return 0;
   const std::int64_t tile_size = std::exchange(sizes[dim], 1);
@@ -30,25 +42,23 @@ double halo_cost(const shape& input, const placement& where, int dim, const tile
     rounds = takers;
     rows = takers * std::min(wanted.length, tile_size);
   }
-  const bool has_too_many_rounds = wanted.step != tile_size && rounds > std::int64_t{4} * prices.max_collectives;
-  if (!prices.collectives.collective_permute || has_too_many_rounds) {
+  if (wanted.step != tile_size && rounds > std::int64_t{4} * choices.options.reshard.max_collectives)
     return std::numeric_limits<double>::infinity();
-  }
   const double bytes = static_cast<double>(rows) * static_cast<double>(product(sizes)) * byte_width(input.type);
-  return (prices.price_per_step * static_cast<double>(rounds)) + (prices.price_per_byte * bytes);
+  return halo_cost_impl::price_of(choices, split, dim, bytes, rounds);
 }
 
-double segments_cost(const shape& input, const placement& where, int dim, std::span<const segment> segments,
-                     std::int64_t length, const reshard_options& prices) {
+double segments_cost(const chooser& choices, const shape& input, placement_id split, int dim,
+                     std::span<const segment> segments, std::int64_t length) {
+  const placement& where = choices.flat.placements[split];
   extents sizes = tile_sizes(where, input.sizes);
   const std::int64_t tile_size = std::exchange(sizes[dim], 1);
   const double row_bytes = static_cast<double>(product(sizes)) * byte_width(input.type);
   double cost = 0;
   const int count = where.tile_count(dim);
   for (const overlap_turn& turn : turns_for(segments, tile_size, length, count)) {
-    if (turn.is_diagonal) continue;
-    if (!prices.collectives.collective_permute) return std::numeric_limits<double>::infinity();
-    cost += prices.price_per_step + (prices.price_per_byte * row_bytes * static_cast<double>(turn.length));
+    if (!turn.is_diagonal)
+      cost += halo_cost_impl::price_of(choices, split, dim, row_bytes * static_cast<double>(turn.length), 1);
   }
   return cost;
 }

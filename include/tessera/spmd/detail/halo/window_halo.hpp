@@ -33,6 +33,14 @@ struct window_input {
 term tile_with_halos(partitioner& context, value_id input, placement_id where, std::span<const window_input> halos,
                      local_id filler);
 
+/// Whether tile_with_halos would now exchange halos along all those dimensions.
+[[nodiscard]] bool takes_halos(chooser& choices, value_id input, placement_id where,
+                               std::span<const window_input> halos);
+
+/// About what it costs to exchange them all.
+[[nodiscard]] double cost_of_exchange(const chooser& choices, value_id input, placement_id where,
+                                      std::span<const window_input> halos);
+
 /// About what those halos cost, or having their dimensions whole where that is less.
 [[nodiscard]] double cost_of_halos(chooser& choices, value_id input, placement_id where,
                                    std::span<const window_input> halos);

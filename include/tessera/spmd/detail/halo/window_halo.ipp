@@ -45,11 +45,9 @@ struct priced_source {
 inline priced_source cheapest_source(chooser& choices, value_id input, placement_id where,
                                      std::span<const window_input> halos) {
   placement_table& placements = choices.flat.placements;
-  const shape& whole = choices.flat.type_of(input);
   priced_source best{where};
   for (const window_input& halo : halos) {
-    const double price = halo_cost(whole, placements[where], halo.dim, undilate(whole, placements[where], halo).fetched,
-                                   choices.options.reshard);
+    const double price = cost_of_exchange(choices, input, where, {&halo, 1});
     if (price == 0) continue;
     const placement_id unsplit =
         placements.intern(placements[best.where].without_dim(halo.dim), placements.order_of(where));
@@ -71,6 +69,21 @@ tile_intervals covered_by_tiles(const window_dim& window, std::int64_t positions
           .step = each * window.stride,
           .length = covered_length(window, each),
           .used_tiles = static_cast<int>(ceil_div(positions, each))};
+}
+
+double cost_of_exchange(const chooser& choices, value_id input, placement_id where,
+                        std::span<const window_input> halos) {
+  const shape& whole = choices.flat.type_of(input);
+  double sum = 0;
+  for (const window_input& halo : halos) {
+    const tile_intervals fetched = window_halo_impl::undilate(whole, choices.flat.placements[where], halo).fetched;
+    sum += halo_cost(choices, whole, where, halo.dim, fetched);
+  }
+  return sum;
+}
+
+bool takes_halos(chooser& choices, value_id input, placement_id where, std::span<const window_input> halos) {
+  return window_halo_impl::cheapest_source(choices, input, where, halos).where == where;
 }
 
 double cost_of_halos(chooser& choices, value_id input, placement_id where, std::span<const window_input> halos) {

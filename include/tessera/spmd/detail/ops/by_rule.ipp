@@ -3,6 +3,7 @@
 //   f32[8,4] dot(f32[8,6], f32[6,4]), with the 6 split 2 ways    is    f32[8,4] dot(f32[8,3], f32[3,4]), unreduced
 
 #include <algorithm>
+#include <limits>
 
 #include <tessera/spmd/detail/ops/lowerings.hpp>
 
@@ -33,6 +34,17 @@ inline void guard_partial_results(partitioner& context, const node& at, const st
 }
 
 }  // namespace by_rule_impl
+
+forecast forecasts::by_rule() noexcept {
+  return {[](chooser& choices, const node& at) { return std::optional(choose_strategy(choices, at)); }};
+}
+
+forecast forecasts::unless_exchanging() noexcept {
+  return {by_rule().choose, [](chooser& choices, const node& at, const strategy& way) {
+            const bool exchanges = choices.flat.rule_of(at).exchanges(choices.flat.placements[way.assignment]);
+            return exchanges ? std::numeric_limits<double>::infinity() : 0;
+          }};
+}
 
 void lower_by_rule(partitioner& context, const node& at) {
   if (lower_linear(context, at)) return;

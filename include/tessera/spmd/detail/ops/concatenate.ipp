@@ -72,11 +72,18 @@ class operand_parts {
   }
 
   [[nodiscard]] double price_of(const tile_intervals& wanted) const {
-    return halo_cost(context_.flat.type_of(operand_), context_.flat.placements[split_], along_.dim, wanted,
-                     context_.options.reshard);
+    return halo_cost(context_.choices, context_.flat.type_of(operand_), split_, along_.dim, wanted);
+  }
+
+  [[nodiscard]] double price_of_segments(std::span<const segment> parts) const {
+    return segments_cost(context_.choices, context_.flat.type_of(operand_), split_, along_.dim, parts, length_);
   }
 
   [[nodiscard]] double price_of_halos(std::span<const segment> parts) const {
+    const auto is_piece = [&](const segment& part) { return part.length <= length_; };
+    // Pieces in another order, as in a permutation of blocks, may each come from anywhere.
+    if (parts.size() > 2 && std::ranges::all_of(parts, is_piece) && along_.size > 2 * length_)
+      return price_of_segments(parts);
     if (ceil_div(along_.size, along_.tile_count()) == length_) {
       // All tiles are shifted alike, so no part needs more than a tile's worth.
       double highest = 0;
@@ -89,8 +96,7 @@ class operand_parts {
     // The edges of a periodic pad close the ring, mostly in rounds that the array itself takes.
     if (parts.size() > 1 && parts.size() <= most_periodic_parts &&
         std::ranges::count(parts, along_.size, &segment::length) > 0) {
-      return segments_cost(context_.flat.type_of(operand_), context_.flat.placements[split_], along_.dim, parts,
-                           length_, context_.options.reshard);
+      return price_of_segments(parts);
     }
     double sum = 0;
     for (const segment& part : parts) {
@@ -245,7 +251,7 @@ bool rotates_split_dim(const graph& flat, const node& at) {
 void lower_concatenate(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
-  const strategy chosen = movement::choose_exchanges(context.choices, at, at.operand_count);
+  const strategy chosen = movement::choose_exchanges(context.choices, at);
   const int dim = flat.op_of(at).as<concatenate_op>().dimensions[0];
   const placement_id split = chosen.places.back();
   const hlo::shape_id result_id = context.tile_shape(flat.values[flat.results(at)[0]].type, split);

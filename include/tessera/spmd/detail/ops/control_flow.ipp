@@ -6,22 +6,15 @@
 #include <algorithm>
 #include <array>
 
-#include <tessera/hlo/detail/trip_count.hpp>
 #include <tessera/hlo/views.hpp>
+#include <tessera/spmd/detail/choose/passing.hpp>
 #include <tessera/spmd/detail/emit/emit.hpp>
+#include <tessera/spmd/detail/graph/carried.hpp>
 #include <tessera/spmd/detail/ops/lowerings.hpp>
 #include <tessera/spmd/detail/ops/movement.hpp>
 
 namespace tessera::detail {
 namespace lower_control_flow_impl {
-
-/// Whether the loop does nothing with a carried value but add to it, so that it may stay a partial sum until the end.
-inline bool only_accumulates(const graph& flat, value_id in_body, value_id in_condition, value_id next) {
-  const auto has_one_use = [&](value_id id) { return flat.values[id].use_count == 1 && !flat.values[id].annotated; };
-  if (!has_one_use(in_body) || flat.values[in_condition].use_count != 0) return false;
-  const node& sum = flat.producer_of(next);
-  return sum.code == opcode::add && has_one_use(next) && std::ranges::count(flat.operands(sum), in_body) == 1;
-}
 
 /// Where a region is to give `output` for the value `taker`: on one device if that is where it is annotated to be.
 inline placement_id handed_over(const graph& flat, value_id output, value_id taker) {
@@ -47,25 +40,18 @@ void lower_while(partitioner& context, const node& at) {
   const region_id body_id = nth_region(at.first_region, 1);
   const region& condition = flat.regions[condition_id];
   const region& body = flat.regions[body_id];
-  dim_list carried;
-  for (std::size_t leaf = 0; leaf < body.inputs.size(); ++leaf) {
-    if (flat.values[body.inputs[leaf]].carried) carried.push_back(static_cast<int>(leaf));
-  }
-
-  region_tuple tuple{.trips = hlo::detail::trip_count(flat.source, at.source).value_or(hlo::detail::guessed_trips)};
+  const small_vector<carried_value, 8> carried = carried_by(flat, at);
+  region_tuple tuple{.trips = flat.trips_of(at)};
   context.regions.open(condition_id, tuple);
   context.regions.open(body_id, tuple);
-  for (int index = 0; index < carried.size(); ++index) {
+  for (const carried_value& each : carried) {
     // An accumulator is brought in by its one user, which knows by then whether it adds partial sums.
-    const value_id input = body.inputs[carried[index]];
-    if (lower_control_flow_impl::only_accumulates(flat, input, condition.inputs[carried[index]], body.outputs[index]))
-      continue;
-    const placement_id where = lower_control_flow_impl::handed_over(flat, body.outputs[index], input);
-    const opcode combiner = flat.combiner_of(input);
-    const int number = context.bring_in(input, where, combiner);
+    if (each.only_accumulates) continue;
+    const placement_id where = lower_control_flow_impl::handed_over(flat, each.next, each.in_body);
+    const opcode combiner = flat.combiner_of(each.in_body);
+    const int number = context.bring_in(each.in_body, where, combiner);
     context.regions.within(condition_id, [&] {
-      context.define(condition.inputs[carried[index]],
-                     {context.regions.tuple_element(condition_id, number), where, combiner});
+      context.define(each.in_condition, {context.regions.tuple_element(condition_id, number), where, combiner});
     });
   }
   lower_region(context, body_id);
@@ -77,14 +63,13 @@ void lower_while(partitioner& context, const node& at) {
       context.regions.within(condition_id, [&] { return context.tile_of(goes_on, flat.values[goes_on].manual); });
   const term next = context.regions.within(body_id, [&] {
     local_list changed;
-    for (int index = 0; index < carried.size(); ++index) {
-      changed.push_back(context.tile_like(body.outputs[index], *context.versions.first(body.inputs[carried[index]])));
-    }
+    for (const carried_value& each : carried)
+      changed.push_back(context.tile_like(each.next, *context.versions.first(each.in_body)));
     local_list elements;  // Only now is the tuple complete.
     for (int number = 0; number < tuple.outside.size(); ++number)
       elements.push_back(context.regions.tuple_element(body_id, number));
     for (int index = 0; index < carried.size(); ++index) {
-      elements[context.regions.element_of(body.inputs[carried[index]])] = changed[index];
+      elements[context.regions.element_of(carried[index].in_body)] = changed[index];
     }
     return context.writer.tuple(elements);
   });
@@ -98,12 +83,11 @@ void lower_while(partitioner& context, const node& at) {
   }
   const term loop =
       context.writer.restate(at.source, {&start, 1}, context.writer.output().shape_id_of(start), callees, mark);
-  for (int index = 0; index < carried.size(); ++index) {
-    const value_id input = body.inputs[carried[index]];
-    if (flat.values[flat.results(at)[index]].use_count == 0) continue;
-    const version inside = *context.versions.first(input);
-    context.define(flat.results(at)[index], {context.writer.tuple_element(loop, context.regions.element_of(input)),
-                                             inside.where, inside.combiner});
+  for (const carried_value& each : carried) {
+    if (flat.values[each.result].use_count == 0) continue;
+    const version inside = *context.versions.first(each.in_body);
+    const term element = context.writer.tuple_element(loop, context.regions.element_of(each.in_body));
+    context.define(each.result, {element, inside.where, inside.combiner});
   }
 }
 

@@ -4,6 +4,7 @@
 //   input |0 1 2 3|4 5 6 7|, size=3 pad=1_1      the second device convolves 3 4 5 6 7 and a zero, without padding
 
 #include <array>
+#include <limits>
 #include <utility>
 
 #include <tessera/ir/detail/rules/window.hpp>
@@ -65,13 +66,33 @@ inline double price_halos(chooser& choices, const node& at, const strategy& way)
   return cost_of_halos(choices, choices.flat.operands(at)[0], way.places[0], inputs_of(choices, at, way, conv));
 }
 
+inline strategy choose(chooser& choices, const node& at) {
+  return without_padded_taps(choices, at, choose_strategy(choices, at, price_halos));
+}
+
 }  // namespace convolution_impl
+
+forecast forecasts::convolution() noexcept {
+  using namespace convolution_impl;
+  return {[](chooser& choices, const node& at) {
+            const strategy way = choose(choices, at);
+            convolution_op conv = choices.flat.op_of(at).as<convolution_op>();
+            const bool follows =
+                takes_halos(choices, choices.flat.operands(at)[0], way.places[0], inputs_of(choices, at, way, conv));
+            return follows ? std::optional(way) : std::nullopt;
+          },
+          [](chooser& choices, const node& at, const strategy& way) {
+            if (without_padded_taps(choices, at, way) != way) return std::numeric_limits<double>::infinity();
+            convolution_op conv = choices.flat.op_of(at).as<convolution_op>();
+            return cost_of_exchange(choices, choices.flat.operands(at)[0], way.places[0],
+                                    inputs_of(choices, at, way, conv));
+          }};
+}
 
 void lower_convolution(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
-  const strategy chosen = convolution_impl::without_padded_taps(
-      context.choices, at, choose_strategy(context.choices, at, convolution_impl::price_halos));
+  const strategy chosen = convolution_impl::choose(context.choices, at);
   const auto places = chosen.places;
   const auto tensors = flat.tensors(at);
   const auto zero_padded = [&](term padded, int operand, int dim) {

@@ -46,6 +46,16 @@ inline strategy strategy_for_effect(chooser& choices, const node& at) {
 
 }  // namespace custom_call_impl
 
+forecast forecasts::custom_call() noexcept {
+  return {[](chooser& choices, const node& at) -> std::optional<strategy> {
+    const call_of_node call(choices.flat, at);
+    const op_handler* const handler = handler_for(call.site(), choices.options.rules);
+    const bool has_effect = choices.flat.op_of(at).as<custom_call_op>().custom_call_has_side_effect;
+    if (has_effect || (handler != nullptr && handler->lower)) return std::nullopt;
+    return choose_strategy(choices, at);
+  }};
+}
+
 void lower_custom_call(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   const call_of_node call(flat, at);

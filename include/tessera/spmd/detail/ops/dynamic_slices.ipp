@@ -65,7 +65,7 @@ inline shifted_array shifted(local_slices& slices, term array, const local_list&
 inline strategy choose_reading(chooser& choices, const node& at) {
   const strategy cheapest = choose_strategy(choices, at);
   const value& operand = choices.flat.values[choices.flat.operands(at)[0]];
-  if (!operand.outer || operand.carried) return cheapest;
+  if (!operand.outer || operand.carried || choices.settled_for(at) != nullptr) return cheapest;
   strategy_table& strategies = choices.strategies;
   const strategy in_place = strategies.following(at, 0, operand.where);
   const value& sliced = choices.flat.values[choices.flat.results(at)[0]];
@@ -78,6 +78,11 @@ inline strategy choose_reading(chooser& choices, const node& at) {
 }
 
 }  // namespace dynamic_slices_impl
+
+forecast forecasts::dynamic_slice() noexcept {
+  return {
+      [](chooser& choices, const node& at) { return std::optional(dynamic_slices_impl::choose_reading(choices, at)); }};
+}
 
 void lower_dynamic_slice(partitioner& context, const node& at) {
   using namespace dynamic_slices_impl;
@@ -104,12 +109,7 @@ void lower_dynamic_update_slice(partitioner& context, const node& at) {
   const strategy chosen = choose_strategy(context.choices, at);
   const auto given = context.flat.operands(at);
   local_slices slices(context, at, chosen, context.flat.type_of(given[1]).sizes);
-  small_vector<fixed_start, 2> fixed;
-  for (const int dim : slices.split_dims()) {
-    const std::optional<std::int64_t> start = constant_index(context.flat, given[static_cast<std::size_t>(dim) + 2]);
-    if (start) fixed.push_back({dim, dim, std::clamp<std::int64_t>(*start, 0, slices.last_start(dim))});
-  }
-  local_list operands = slices.operands_lined_up(1, 1, fixed);
+  local_list operands = operand_tiles(context, at, chosen);
   if (!slices.split_dims().empty()) {
     const extents sizes = writer.shape_of(operands[1]).sizes;
     const nearest_box near = find_box(writer, slices, std::span(operands).subspan(2), sizes);
@@ -119,7 +119,7 @@ void lower_dynamic_update_slice(partitioner& context, const node& at) {
   }
   const hlo::shape_id result =
       context.tile_shape(context.flat.values[context.flat.results(at)[0]].type, chosen.places.back());
-  define_results(context, at, chosen, slices.keep_outside(writer.restate(at.source, operands, result), operands[0]));
+  define_results(context, at, chosen, writer.restate(at.source, operands, result));
 }
 
 }  // namespace tessera::detail

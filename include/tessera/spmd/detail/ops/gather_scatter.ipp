@@ -80,22 +80,6 @@ inline void guard_partial_scatter(partitioner& context, const node& at, const st
   operands[0] = on_first_device(writer[operands[0]], sharers, rule.combiner());
 }
 
-/// Those of the split dimensions that the indices leave out, or that a single constant index vector names.
-inline small_vector<fixed_start, 2> fixed_starts(const graph& flat, const local_slices& slices,
-                                                 const index_roles& roles, value_id indices) {
-  small_vector<fixed_start, 2> fixed;
-  const bool is_single = flat.type_of(indices).element_count() == roles.indexed.size();
-  for (const int dim : slices.split_dims()) {
-    const std::optional<int> along = roles.window_dim(dim);
-    std::optional<std::int64_t> start = 0;
-    if (roles.indexed.contains(dim)) {
-      start = is_single ? constant_index(flat, indices, roles.indexed.index_of(dim)) : std::nullopt;
-    }
-    if (along && start && 0 <= *start && *start <= slices.last_start(dim)) fixed.push_back({dim, *along, *start});
-  }
-  return fixed;
-}
-
 /// Starts in the tile with its margins. A slice that does not fit in the whole array is dropped by every device.
 inline void to_tile_indices(local_slices& slices, index_parts& parts) {
   const extents margins = slices.overhang();
@@ -103,8 +87,7 @@ inline void to_tile_indices(local_slices& slices, index_parts& parts) {
     const int dim = parts.dims[part];
     const std::int64_t limit = std::max<std::int64_t>(slices.last_start(dim) + 1, 0);
     term& starts = parts.starts[part];
-    starts =
-        slices.lined_up().contains(dim) ? splat(slices.index(0), starts.sizes()) : slices.clamped(starts, -1, limit);
+    starts = slices.clamped(starts, -1, limit);
     if (!slices.split_dims().contains(dim)) continue;
     const term fits = in_range(starts, limit);
     const term in_tile = slices.local(starts, dim) + margins[dim];
@@ -163,15 +146,12 @@ void lower_scatter(partitioner& context, const node& at) {
   const auto& whole = flat.op_of(at).as<scatter_op>();
   const index_roles roles = roles_of(whole);
   local_slices slices(context, at, chosen, roles.slice_sizes_of(flat.type_of(flat.operands(at).back()).sizes));
-  local_list operands = slices.operands_lined_up(static_cast<int>(count) + 1, static_cast<int>(count),
-                                                 fixed_starts(flat, slices, roles, flat.operands(at)[count]));
+  local_list operands = operand_tiles(context, at, chosen);
   guard_partial_scatter(context, at, chosen, operands);
-  const local_list earlier = operands;
   const extents margins = slices.overhang();
 
   scatter_op scatter = whole;
-  const bool needs_tile_indices =
-      !slices.split_dims().empty() || (!slices.lined_up().empty() && !roles.indexed.empty());
+  const bool needs_tile_indices = !slices.split_dims().empty();
   if (needs_tile_indices || has_padding(context.choices, at, chosen, count)) {
     scatter.indices_are_sorted = scatter.unique_indices = false;
   }
@@ -186,9 +166,8 @@ void lower_scatter(partitioner& context, const node& at) {
   const local_list updated =
       writer.leaves_of(writer.restate_as(scatter, at.source, operands, writer.shape_of_all(arrays)));
   for (std::size_t array = 0; array < count; ++array) {
-    context.define(flat.results(at)[array],
-                   {slices.keep_outside(without_margins(writer[updated[array]], margins), earlier[array]),
-                    chosen.places[at.operand_count + array], flat.rule_of(at).combiner()});
+    context.define(flat.results(at)[array], {without_margins(writer[updated[array]], margins),
+                                             chosen.places[at.operand_count + array], flat.rule_of(at).combiner()});
   }
 }
 

@@ -14,13 +14,6 @@
 
 namespace tessera::detail {
 
-/// A dimension along which every slice starts at one index, which is known already and lets it fit.
-struct fixed_start {
-  int dim = 0;
-  int update_dim = 0;
-  std::int64_t start = 0;
-};
-
 class local_slices {
  public:
   /// For slices of `sizes` on the node's first operand. Sizes are those of the whole arrays.
@@ -28,13 +21,6 @@ class local_slices {
 
   /// The split dimensions that the slice does not take whole.
   [[nodiscard]] const dim_list& split_dims() const noexcept { return split_dims_; }
-
-  /// The operands' tiles for an op that writes the `count` operands from `first` on. A long update with a fixed start
-  /// is not gathered: each device fetches what lines up with its tile. The slice then counts as whole along that
-  /// dimension, and `keep_outside` undoes what it writes too much.
-  local_list operands_lined_up(int first, int count, std::span<const fixed_start> fixed);
-  [[nodiscard]] const dim_list& lined_up() const noexcept { return lined_up_; }
-  term keep_outside(term written, local_id earlier);
 
   /// Of the operand's tile.
   [[nodiscard]] const extents& tile_extents() const noexcept { return tile_; }
@@ -60,9 +46,6 @@ class local_slices {
   term counted_from(term starts, const extents& sizes, int dim);
 
  private:
-  partitioner& context_;
-  const node& at_;
-  strategy chosen_;
   program_writer& writer_;
   const placement_table& placements_;
   placement_id where_;
@@ -70,8 +53,6 @@ class local_slices {
   extents tile_;
   extents slice_;
   dim_list split_dims_;
-  dim_list lined_up_;
-  std::optional<term> inside_lined_up_;
   element_type type_;
 };
 
@@ -81,8 +62,5 @@ term in_range(term indices, std::int64_t limit, std::optional<term> also = std::
 /// The array with margins on both sides, which hold anything.
 term with_margins(term array, const extents& margins);
 term without_margins(term array, const extents& margins);
-
-/// One element of a value, if that is a constant of s32 or s64.
-[[nodiscard]] std::optional<std::int64_t> constant_index(const graph& flat, value_id indices, int element = 0);
 
 }  // namespace tessera::detail

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include <tessera/spmd/detail/halo/halo.hpp>
@@ -8,10 +7,7 @@
 namespace tessera::detail {
 
 local_slices::local_slices(partitioner& context, const node& at, const strategy& chosen, extents sizes)
-    : context_(context),
-      at_(at),
-      chosen_(chosen),
-      writer_(context.writer),
+    : writer_(context.writer),
       placements_(context.flat.placements),
       where_(chosen.places[0]),
       whole_(context.flat.type_of(context.flat.operands(at)[0]).sizes),
@@ -27,42 +23,6 @@ local_slices::local_slices(partitioner& context, const node& at, const strategy&
   if (std::ranges::any_of(whole_, [&](std::int64_t size) { return size > safe_in_s32 - writer_.device_count(); })) {
     type_ = element_type::s64;
   }
-}
-
-local_list local_slices::operands_lined_up(int first, int count, std::span<const fixed_start> fixed) {
-  const auto operands = context_.flat.operands(at_);
-  const value_id update = operands[static_cast<std::size_t>(first)];
-  small_vector<placement_id, 4> places(chosen_.places);
-  small_vector<fixed_start, 2> taken;
-  for (const fixed_start next : fixed) {
-    // A tile fetches from one of the update's at a time, so those must not be much smaller than itself.
-    constexpr std::int64_t most_pieces = 8;
-    if (slice_[next.dim] <= std::max(tile_[next.dim], whole_[next.dim] / most_pieces)) continue;
-    placement finer = placements_[places[first]];
-    finer.split(next.update_dim, placements_[where_].axes(next.dim));
-    const placement_id split = context_.flat.placements.intern(finer, placements_.order_of(where_));
-    if (context_.choices.cost_of_tile(update, split) >= context_.choices.cost_of_tile(update, places[first])) continue;
-    std::fill_n(places.begin() + first, count, split);
-    taken.push_back(next);
-  }
-  local_list tiles;
-  for (const value_id operand : operands) tiles.push_back(context_.tile_of(operand, places[tiles.size()]));
-  for (const auto [dim, update_dim, start] : taken) {
-    const split_dim along{update_dim, slice_[dim], placements_.axes(where_, dim)};
-    for (int number = first; number < first + count; ++number) {
-      tiles[number] = fetch_intervals(writer_[tiles[number]], along, {-start, tile_[dim], tile_[dim]});
-    }
-    const term distance = index(0) - local(index(start), dim);
-    inside_lined_up_ = in_range(counted_from(distance, tile_, dim), slice_[dim], inside_lined_up_);
-    slice_[dim] = whole_[dim];
-    split_dims_.erase_at(split_dims_.index_of(dim));
-    lined_up_.push_back(dim);
-  }
-  return tiles;
-}
-
-term local_slices::keep_outside(term written, local_id earlier) {
-  return inside_lined_up_ ? select(*inside_lined_up_, written, earlier) : written;
 }
 
 extents local_slices::overhang_of(const extents& sizes) const {
@@ -107,24 +67,6 @@ term without_margins(term array, const extents& margins) {
   std::vector<slice_dim> box(static_cast<std::size_t>(array.rank()));
   for (int dim = 0; dim < array.rank(); ++dim) box[dim] = {margins[dim], array.sizes()[dim] - margins[dim]};
   return slice(array, std::move(box));
-}
-
-std::optional<std::int64_t> constant_index(const graph& flat, value_id indices, int element) {
-  const node& producer = flat.producer_of(indices);
-  const auto* const constant = flat.attributes_of<constant_op>(producer);
-  if (constant == nullptr || producer.tensors.count != 1) return std::nullopt;
-  const auto& bytes = constant->bytes;
-  const auto read = [&](auto number) -> std::optional<std::int64_t> {
-    const std::size_t offset = static_cast<std::size_t>(element) * sizeof number;
-    if (offset >= bytes.size()) return std::nullopt;
-    std::memcpy(&number, bytes.data() + offset, sizeof number);
-    return number;
-  };
-  switch (flat.type_of(indices).type) {
-    case element_type::s32: return read(std::int32_t{});
-    case element_type::s64: return read(std::int64_t{});
-    default: return std::nullopt;
-  }
 }
 
 }  // namespace tessera::detail

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include <tessera/spmd/detail/emit/partitioner.hpp>
+#include <tessera/spmd/detail/ops/forecasts.hpp>
 #include <tessera/spmd/detail/ops/op_rules.hpp>
 #include <tessera/spmd/detail/propagate/linearity.hpp>
 

@@ -14,7 +14,7 @@ namespace tessera::detail::movement {
 
 /// An operand that is whole along a dimension needs no exchange there: the result can be split afterwards. Factor d of
 /// these ops is dimension d.
-[[nodiscard]] strategy choose_exchanges(chooser& choices, const node& at, std::size_t moved_operands);
+[[nodiscard]] strategy choose_exchanges(chooser& choices, const node& at);
 
 /// Where a slice lies when the owners of a dimension give it as partial results.
 [[nodiscard]] placement_id from_owners(graph& flat, placement_id assignment, int dim);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 #include <vector>
 
 #include <tessera/spmd/detail/ops/lowerings.hpp>
@@ -56,7 +57,7 @@ inline double halo_price(const chooser& choices, const split_op& cut, int dim) {
   if (const auto* const pad = cut.flat.op_of(cut.at).get_if<pad_op>()) {
     moved.sizes[dim] = ceil_div(moved[dim], cut.count(dim)) * (pad->padding[dim].interior + 1) * cut.count(dim);
   }
-  return halo_cost(moved, cut.flat.placements[cut.assignment], dim, wanted_by(cut, dim), choices.options.reshard);
+  return halo_cost(choices, moved, cut.assignment, dim, wanted_by(cut, dim));
 }
 
 placement_id from_owners(graph& flat, placement_id assignment, int dim) {
@@ -95,7 +96,36 @@ inline double price_exchanges(chooser& choices, const node& at, const strategy& 
   return cheapest_exchanges(choices, at, way).cost;
 }
 
-strategy choose_exchanges(chooser& choices, const node& at, std::size_t moved_operands) {
+inline bool can_spread(opcode code) noexcept { return code == opcode::pad || code == opcode::concatenate; }
+
+/// Whether the strategy has the operands whole where it splits the result.
+inline bool spreads(const strategy& way) noexcept { return way.places.front() != way.places.back(); }
+
+/// A result that is far longer than its operands is not made whole only to be split.
+inline strategy without_long_dims(chooser& choices, const node& at, const strategy& chosen) {
+  graph& flat = choices.flat;
+  const value_id result = flat.results(at)[0];
+  const factor_map& rule = flat.rule_of(at);
+  const order_id order = flat.placements.order_of(flat.values[result].where);
+  const std::optional<placement_id> same = flat.placements.in_order(chosen.assignment, order);
+  if (!same || rule.exchanges(flat.placements[*same])) return chosen;
+  placement finer = flat.placements[*same];
+  for (int dim = 0; dim < rule.factor_count(); ++dim) {
+    const auto is_long = [&](value_id id) {
+      return flat.type_of(id).rank() > 0 && 2 * flat.type_of(id)[dim] >= flat.type_of(result)[dim];
+    };
+    if (std::ranges::none_of(flat.operands(at), is_long))
+      refine(finer, dim, flat.placements[flat.values[result].where].axes(dim));
+  }
+  if (finer == flat.placements[*same]) return chosen;
+  const int tensor = static_cast<int>(at.operand_count);
+  return choices.strategies.spreading(at,
+                                      choices.strategies.following(at, tensor, flat.placements.intern(finer, order)));
+}
+
+strategy choose_exchanges(chooser& choices, const node& at) {
+  if (const strategy* const settled = choices.settled_for(at)) return *settled;
+  const std::size_t moved_operands = at.code == opcode::concatenate ? at.operand_count : 1;
   const auto cost = [&](const strategy& way) {
     double sum = price_exchanges(choices, at, way);
     for (std::size_t index = 0; index < moved_operands; ++index) {
@@ -111,7 +141,7 @@ strategy choose_exchanges(chooser& choices, const node& at, std::size_t moved_op
     const strategy whole = choices.strategies.without_factor(at, chosen, dim);
     if (cost(whole) <= cost(chosen)) chosen = whole;
   }
-  return chosen;
+  return can_spread(at.code) ? without_long_dims(choices, at, chosen) : chosen;
 }
 
 term local_interval(term source, int dim, ordered_axes axes, const tile_intervals& wanted) {
@@ -124,6 +154,16 @@ term local_interval(term source, int dim, ordered_axes axes, const tile_interval
   // A start that is clamped belongs to an interval that has nothing of the array.
   starts[dim] = interval_start(writer, axes, wanted.first + wanted.length, wanted.step, type);
   return dynamic_slice(padded, starts, source.sizes_with(dim, wanted.length));
+}
+
+/// A tile of a padded array, from the whole of it along that dimension.
+inline term spread(term whole, local_id filler, const split_dim& along, padding_dim padding,
+                   const tile_intervals& wanted) {
+  if (padding.interior > 0) whole = pad(whole, filler, along.dim, {.interior = padding.interior});
+  const term own = local_interval(whole, along.dim, along.axes, wanted);
+  const term inside =
+      interval_mask(*whole.writer, own.sizes(), along.dim, along.axes, wanted, 0, whole.sizes()[along.dim]);
+  return select(inside, own, filler);
 }
 
 term read_from_owners(term source, const split_dim& along, slice_dim range) {
@@ -168,10 +208,70 @@ inline std::int64_t elements_in(const extents& sizes, int first, int end) {
   return product(std::span(sizes.begin() + first, sizes.begin() + end));
 }
 
+// The rule covers tiles that a reshape maps onto tiles. Where it would gather the leading dimension of a group, each
+// tile is still one interval of the group's elements, before and after, and only the ends need move. This gives where
+// the result then lies, if that is the cheaper way.
+inline std::optional<placement_id> reached_by_intervals(chooser& choices, const node& at) {
+  graph& flat = choices.flat;
+  const value_id operand = flat.operands(at)[0];
+  const value& result = flat.values[flat.results(at)[0]];
+  const placement_id present = choices.versions.present_place(operand);
+  const placement_id kept = choices.strategies.following(at, 0, present).places[0];
+  const placement& from = flat.placements[present];
+  if (kept == present || flat.placements[kept] == from || !from.unreduced_axes().empty() ||
+      is_made_on_demand(flat, operand) || flat.values[operand].manual != result.manual ||
+      choices.settled_for(at) != nullptr) {
+    return std::nullopt;
+  }
+
+  const shape& output = flat.types[result.type];
+  placement to = flat.placements[result.manual];
+  for (const dim_group& group : groups_of(flat.type_of(operand), output)) {
+    if (2 * output[group.first_out] >= from.tile_count(group.first_in))
+      to.split(group.first_out, from.axes(group.first_in));
+  }
+  const bool may_pad = choices.options.padded_tiles || divides_evenly(to, output.sizes);
+  if (!may_pad || index_count(to.used_axes()) != index_count(from.used_axes())) return std::nullopt;
+
+  const placement_id reached = flat.placements.intern(to, flat.placements.order_of(present));
+  const auto onward = [&](placement_id where) { return choices.cost_of_reshard(result.type, where, result.where); };
+  const auto plain = choose_strategy(choices, at).places;
+  const bool is_free = result.where == result.manual && !result.annotated;
+  if (!is_free && choices.cost_of_tile(operand, plain[0]) + onward(plain[1]) <= onward(reached)) return std::nullopt;
+  return reached;
+}
+
 }  // namespace movement
 
+forecast forecasts::movement(opcode code) noexcept {
+  using namespace detail::movement;
+  return {[](chooser& choices, const node& at) {
+            const strategy way = choose_exchanges(choices, at);
+            const bool has_owners = at.code == opcode::slice && cheapest_exchanges(choices, at, way).from_owners;
+            return has_owners ? std::nullopt : std::optional(way);
+          },
+          [](chooser& choices, const node& at, const strategy& way) {
+            const split_op cut{choices.flat, at, way.assignment};
+            double sum = 0;
+            for (int dim = 0; !spreads(way) && dim < cut.input().rank(); ++dim) {
+              if (!cut.exchanges(dim)) continue;
+              sum += at.code == opcode::concatenate ? std::numeric_limits<double>::infinity()
+                                                    : halo_price(choices, cut, dim);
+            }
+            return sum;
+          },
+          can_spread(code)};
+}
+
+forecast forecasts::reshape() noexcept {
+  return {[](chooser& choices, const node& at) {
+    return detail::movement::reached_by_intervals(choices, at) ? std::nullopt
+                                                               : std::optional(choose_strategy(choices, at));
+  }};
+}
+
 void lower_slice(partitioner& context, const node& at) {
-  const strategy chosen = movement::choose_exchanges(context.choices, at, 1);
+  const strategy chosen = movement::choose_exchanges(context.choices, at);
   const movement::split_op cut{context.flat, at, chosen.assignment};
   program_writer& writer = context.writer;
   const slice_op& whole = context.flat.op_of(at).as<slice_op>();
@@ -198,7 +298,7 @@ void lower_slice(partitioner& context, const node& at) {
 }
 
 void lower_pad(partitioner& context, const node& at) {
-  const strategy chosen = movement::choose_exchanges(context.choices, at, 1);
+  const strategy chosen = movement::choose_exchanges(context.choices, at);
   const movement::split_op cut{context.flat, at, chosen.assignment};
   program_writer& writer = context.writer;
   local_list operands = operand_tiles(context, at, chosen);
@@ -207,6 +307,10 @@ void lower_pad(partitioner& context, const node& at) {
     if (!cut.exchanges(dim)) continue;
     const padding_dim padding = std::exchange(local.padding[dim], {});
     split_dim along = cut.along(dim);
+    if (movement::spreads(chosen)) {
+      operands[0] = movement::spread(writer[operands[0]], operands[1], along, padding, movement::wanted_by(cut, dim));
+      continue;
+    }
     if (padding.interior > 0 && along.size > 0) {
       operands[0] = pad(writer[operands[0]], operands[1], dim, {0, padding.interior, padding.interior});
       along.size += (along.size - 1) * padding.interior;
@@ -222,7 +326,7 @@ void lower_pad(partitioner& context, const node& at) {
 }
 
 void lower_reverse(partitioner& context, const node& at) {
-  const strategy chosen = movement::choose_exchanges(context.choices, at, 1);
+  const strategy chosen = movement::choose_exchanges(context.choices, at);
   const movement::split_op cut{context.flat, at, chosen.assignment};
   term part = context.tile_of(context.flat.operands(at)[0], chosen.places[0]);
   for (int dim = 0; dim < cut.input().rank(); ++dim) {
@@ -232,43 +336,19 @@ void lower_reverse(partitioner& context, const node& at) {
   define_results(context, at, chosen, context.writer.restate(at.source, {&part.id, 1}, part.shape()));
 }
 
-// The rule covers tiles that a reshape maps onto tiles. Where it would gather the leading dimension of a group, each
-// tile is still one interval of the group's elements, before and after, and only the ends need move.
 void lower_reshape(partitioner& context, const node& at) {
-  graph& flat = context.flat;
+  const std::optional<placement_id> reached = movement::reached_by_intervals(context.choices, at);
+  if (!reached) return lower_by_rule(context, at);
+  const graph& flat = context.flat;
   const value_id operand = flat.operands(at)[0];
   const value_id result = flat.results(at)[0];
-  const placement_id present = context.versions.present_place(operand);
-  const placement& from = flat.placements[present];
-  const placement& kept = flat.placements[context.choices.strategies.following(at, 0, present).places[0]];
-  if (kept == from || !from.unreduced_axes().empty() || is_made_on_demand(context.flat, operand) ||
-      flat.values[operand].manual != flat.values[result].manual) {
-    return lower_by_rule(context, at);
-  }
-
   const shape& input = flat.type_of(operand);
   const shape& output = flat.type_of(result);
+  const placement_id present = context.versions.present_place(operand);
   const std::vector<movement::dim_group> groups = movement::groups_of(input, output);
-  placement to = flat.placements[flat.values[result].manual];
-  for (const auto& group : groups) {
-    if (2 * output[group.first_out] >= from.tile_count(group.first_in))
-      to.split(group.first_out, from.axes(group.first_in));
-  }
-  const bool may_pad = context.options.padded_tiles || divides_evenly(to, output.sizes);
-  if (!may_pad || index_count(to.used_axes()) != index_count(from.used_axes())) return lower_by_rule(context, at);
-  const placement_id reached = flat.placements.intern(to, flat.placements.order_of(present));
-  const auto onward = [&](placement_id where) {
-    return context.choices.cost_of_reshard(flat.values[result].type, where, flat.values[result].where);
-  };
-  const strategy plain = choose_strategy(context.choices, at);
-  const auto plain_places = plain.places;
-  const bool is_free = flat.values[result].where == flat.values[result].manual && !flat.values[result].annotated;
-  if (!is_free && context.choices.cost_of_tile(operand, plain_places[0]) + onward(plain_places[1]) <= onward(reached))
-    return lower_by_rule(context, at);
-
   program_writer& writer = context.writer;
-  const extents before = tile_sizes(from, input.sizes);
-  const extents after = tile_sizes(to, output.sizes);
+  const extents before = tile_sizes(flat.placements[present], input.sizes);
+  const extents after = tile_sizes(flat.placements[*reached], output.sizes);
   shape flattened = array_shape(input.type);
   for (const auto& group : groups)
     flattened.sizes.push_back(movement::elements_in(before, group.first_in, group.end_in));
@@ -282,7 +362,7 @@ void lower_reshape(partitioner& context, const node& at) {
   }
   context.define(
       result,
-      {writer.restate(at.source, {&part.id, 1}, context.tile_shape(flat.values[result].type, reached)), reached});
+      {writer.restate(at.source, {&part.id, 1}, context.tile_shape(flat.values[result].type, *reached)), *reached});
 }
 
 }  // namespace tessera::detail

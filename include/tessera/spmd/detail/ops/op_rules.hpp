@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include <tessera/spmd/detail/graph/graph.hpp>
@@ -18,6 +19,21 @@ enum class rule_use : std::uint8_t {
 
 /// From the table in lowerings.ipp.
 [[nodiscard]] rule_use rule_use_of(const node& at) noexcept;
+
+class chooser;
+struct strategy;
+
+/// What the choice for the whole program needs of a lowering. One without `choose` is left to itself.
+struct forecast {
+  /// The strategy that the lowering would take now. Nothing if it would do more than run the op under a strategy.
+  std::optional<strategy> (*choose)(chooser&, const node&) = nullptr;
+  /// What it exchanges under a strategy, whichever tiles are at hand. Infinite if it would not follow that strategy.
+  double (*exchange_cost)(chooser&, const node&, const strategy&) = nullptr;
+  bool can_spread = false;  ///< Whether it follows those of strategy_table::spreading.
+};
+
+/// From the same table.
+[[nodiscard]] forecast forecast_of(const node& at) noexcept;
 
 /// It follows from the layouts, which only the source has.
 [[nodiscard]] result<sharding_rule> bitcast_rule(const graph& flat, const node& at);

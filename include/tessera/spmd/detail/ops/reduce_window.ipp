@@ -4,6 +4,7 @@
 //   tiles      |1 2 3|4 5 6|     within each     |1 3 6|4 9 15|     and with the totals before    |1 3 6|10 15 21|
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include <tessera/hlo/combiner.hpp>
@@ -98,13 +99,42 @@ inline strategy without_fillers(chooser& choices, const node& at, strategy chose
   return chosen;
 }
 
+/// Calls `use` with the halos that the first input needs under the strategy.
+template <class Use>
+auto with_halos(chooser& choices, const node& at, const strategy& way, Use use) {
+  const graph& flat = choices.flat;
+  local_windows local{.pool = flat.op_of(at).as<reduce_window_op>()};
+  const bool has_combiner = hlo::combiner_of(flat.source, flat.source.callees(at.source)[0]).has_value();
+  fit_to_tiles(local, flat, at, flat.placements[way.places[0]], has_combiner);
+  return use(choices, flat.operands(at)[0], way.places[0], local.halos);
+}
+
+inline strategy choose(chooser& choices, const node& at) {
+  const exchange_pricer halos = [](chooser& known, const node& pool, const strategy& way) {
+    return with_halos(known, pool, way, cost_of_halos);
+  };
+  return without_fillers(choices, at, choose_strategy(choices, at, halos));
+}
+
 }  // namespace reduce_window_impl
+
+forecast forecasts::reduce_window() noexcept {
+  using namespace reduce_window_impl;
+  return {[](chooser& choices, const node& at) {
+            const strategy way = choose(choices, at);
+            return with_halos(choices, at, way, takes_halos) ? std::optional(way) : std::nullopt;
+          },
+          [](chooser& choices, const node& at, const strategy& way) {
+            if (without_fillers(choices, at, way) != way) return std::numeric_limits<double>::infinity();
+            return with_halos(choices, at, way, cost_of_exchange) *
+                   static_cast<double>(choices.flat.results(at).size());
+          }};
+}
 
 void lower_reduce_window(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   program_writer& writer = context.writer;
-  const strategy chosen =
-      reduce_window_impl::without_fillers(context.choices, at, choose_strategy(context.choices, at));
+  const strategy chosen = reduce_window_impl::choose(context.choices, at);
   const auto places = chosen.places;
   const small_vector<value_id, 4> tensors(flat.tensors(at));
   const int count = tensors.size() / 3;  // Of inputs, of initial values and of results.

@@ -95,20 +95,25 @@ inline double reshard_costs(chooser& choices, const node& at, const strategy& ch
          choices.cost_of_reshard(result.type, places[3], result.where);
 }
 
+/// Of the halos along one dimension, there and back.
+inline double halos_cost(const chooser& choices, const node& at, const strategy& way, factor_map::entry along) {
+  const graph& flat = choices.flat;
+  const int count = flat.placements[way.places[0]].tile_count(along.dim);
+  if (count == 1 || flat.rule_of(at).kind(along.factor) != factor_kind::exchanged) return 0;
+  const window_dim& window = flat.op_of(at).as<reduce_window_op>().window[static_cast<std::size_t>(along.dim)];
+  const tile_intervals covered = covered_by_tiles(window, flat.type_of(flat.operands(at)[1])[along.dim], count);
+  return 2 * halo_cost(choices, flat.type_of(flat.operands(at)[0]), way.places[0], along.dim, covered);
+}
+
 /// The cheapest strategy, with those dimensions whole whose halos would cost more.
 inline strategy choose_with_halos(chooser& choices, const node& at) {
-  const graph& flat = choices.flat;
-  const std::vector<window_dim>& window = flat.op_of(at).as<reduce_window_op>().window;
+  if (const strategy* const settled = choices.settled_for(at)) return *settled;
   strategy chosen = choose_strategy(choices, at);
-  for (const auto [dim, factor] : flat.rule_of(at).entries(0)) {
-    const placement& where = flat.placements[chosen.places[0]];
-    if (where.tile_count(dim) == 1 || flat.rule_of(at).kind(factor) != factor_kind::exchanged) continue;
-    const tile_intervals covered = covered_by_tiles(window[static_cast<std::size_t>(dim)],
-                                                    flat.type_of(flat.operands(at)[1])[dim], where.tile_count(dim));
-    const double both_ways =
-        2 * halo_cost(flat.type_of(flat.operands(at)[0]), where, dim, covered, choices.options.reshard);
-    const strategy unsplit = choices.strategies.without_factor(at, chosen, factor);
-    if (reshard_costs(choices, at, unsplit) < reshard_costs(choices, at, chosen) + both_ways) chosen = unsplit;
+  for (const factor_map::entry along : choices.flat.rule_of(at).entries(0)) {
+    const double halos = halos_cost(choices, at, chosen, along);
+    if (halos == 0) continue;
+    const strategy unsplit = choices.strategies.without_factor(at, chosen, along.factor);
+    if (reshard_costs(choices, at, unsplit) < reshard_costs(choices, at, chosen) + halos) chosen = unsplit;
   }
   return chosen;
 }
@@ -129,6 +134,17 @@ inline std::vector<split_window> split_dims(const graph& flat, const node& at, p
 }
 
 }  // namespace select_and_scatter_impl
+
+forecast forecasts::select_and_scatter() noexcept {
+  using namespace select_and_scatter_impl;
+  return {[](chooser& choices, const node& at) { return std::optional(choose_with_halos(choices, at)); },
+          [](chooser& choices, const node& at, const strategy& way) {
+            double sum = 0;
+            for (const factor_map::entry along : choices.flat.rule_of(at).entries(0))
+              sum += halos_cost(choices, at, way, along);
+            return sum;
+          }};
+}
 
 void lower_select_and_scatter(partitioner& context, const node& at) {
   using namespace select_and_scatter_impl;

@@ -191,6 +191,18 @@ inline bool exchange_candidates(partitioner& context, const node& at, const stra
 
 }  // namespace sort_impl
 
+forecast forecasts::sort() noexcept {
+  return {[](chooser& choices, const node& at) -> std::optional<strategy> {
+    const int dim = choices.flat.op_of(at).as<sort_op>().dimensions[0];
+    const auto is_split = [&](value_id id) {
+      return choices.flat.placements[choices.versions.finished_place(id)].tile_count(dim) > 1;
+    };
+    if (std::ranges::any_of(choices.flat.operands(at), is_split) && sort_impl::find_kept_end(choices, at, dim))
+      return std::nullopt;
+    return choose_strategy(choices, at);
+  }};
+}
+
 void lower_sort(partitioner& context, const node& at) {
   graph& flat = context.flat;
   const int dim = flat.op_of(at).as<sort_op>().dimensions[0];

@@ -56,10 +56,8 @@ void lower_constraint(partitioner& context, const node& at) {
   const graph& flat = context.flat;
   const value_id given = flat.operands(at)[0];
   const value_id marked = flat.results(at)[0];
-  // A barrier or a preference only speaks to propagation, and moves nothing.
-  const bool binds = flat.values[marked].annotated || flat.values[marked].manual != flat.values[given].manual ||
-                     is_made_on_demand(context.flat, given);
-  const placement_id where = binds ? flat.values[marked].where : context.versions.finished_place(given);
+  const bool binds = constraint_binds(flat, at);
+  const placement_id where = binds ? flat.values[marked].where : context.choices.handing_on(given, marked);
   const opcode combiner = flat.combiner_of(binds ? marked : given);
   context.define(marked, {context.tile_of(given, where, combiner), where, combiner});
 }
@@ -80,7 +78,7 @@ void lower_barrier(partitioner& context, const node& at) {
   local_list parts;
   small_vector<placement_id, 4> places;
   for (const value_id operand : context.flat.operands(at)) {
-    places.push_back(context.versions.finished_place(operand));
+    places.push_back(context.choices.handing_on(operand, results[parts.size()]));
     parts.push_back(context.tile_of(operand, places.back()));
   }
   const local_id all = context.writer.tuple(parts);

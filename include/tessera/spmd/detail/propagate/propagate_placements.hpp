@@ -21,4 +21,7 @@ namespace tessera::detail {
 /// Settles `where` for every value that does not float.
 void propagate_placements(graph& flat);
 
+/// Goes on after the graph was edited. The parameters stay as they are, which is as `propagate` tells a caller.
+void propagate_further(graph& flat);
+
 }  // namespace tessera::detail

@@ -262,4 +262,18 @@ class propagator {
 
 void propagate_placements(graph& flat) { propagate_placements_impl::propagator(flat).run(); }
 
+void propagate_further(graph& flat) {
+  const std::vector<value_id> parameters = flat.parameter_leaves();
+  std::vector<dim_set> open(parameters.size());
+  const auto swap_open_dims = [&] {
+    for (std::size_t leaf = 0; leaf < parameters.size(); ++leaf)
+      std::swap(flat.values[parameters[leaf]].open, open[leaf]);
+  };
+  std::vector<deferred_annotation> released = std::exchange(flat.deferred, {});
+  swap_open_dims();
+  propagate_placements(flat);
+  swap_open_dims();
+  flat.deferred = std::move(released);
+}
+
 }  // namespace tessera::detail

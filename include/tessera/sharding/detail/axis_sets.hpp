@@ -22,6 +22,13 @@ using short_axis_list = small_vector<digit, 8>;
          nested(a.span(), b.stride);
 }
 
+[[nodiscard]] constexpr bool is_on_mesh_of(digit axis, axis_span others) noexcept {
+  for (const digit other : others) {
+    if (!on_one_mesh(axis, other)) return false;
+  }
+  return true;
+}
+
 /// Whether the tiles of one list lie within those of the other.
 [[nodiscard]] constexpr bool either_is_prefix(axis_span a, axis_span b) noexcept {
   const int shared = common_prefix_count(a, b);
