@@ -32,8 +32,7 @@ std::string scan_of(std::string_view combine, std::string_view tiles) {
 TEST_CASE("a scan keeps its other dimensions split, and a running total exchanges only totals") {
   CHECK(collectives_of(unwrap(partition_and_check(scan_of("subtract", "[1,2]<=[2]")))).empty());
   CHECK(collectives_of(unwrap(partition_and_check(scan_of("add", "[2,1]<=[2]")))) == "all-gather f32[2,6]");
-  CHECK(collectives_of(unwrap(partition_and_check(scan_of("subtract", "[2,1]<=[2]")))) ==
-        "all-gather f32[6], all-to-all f32[20,6]");
+  CHECK(collectives_of(unwrap(partition_and_check(scan_of("subtract", "[2,1]<=[2]")))) == "all-to-all f32[20,6]");
 }
 
 TEST_CASE("propagation annotates the module as it was written") {

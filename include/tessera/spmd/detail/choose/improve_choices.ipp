@@ -24,7 +24,7 @@ constexpr double idle_share = 1.0 / 48;
 // It also ends if it would gain less than this share even if all nets ahead of it came to cost nothing.
 constexpr double least_hope = 0.02;
 // It takes no step that would put it behind by this many times what it has saved, or set out to save.
-constexpr double most_behind = 4;
+constexpr double most_behind = 16;
 // A gain below this share of what is at stake is rounding.
 constexpr double least_gain = 1e-6;
 
