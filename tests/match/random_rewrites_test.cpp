@@ -99,9 +99,14 @@ class naive_judge {
         }
       }
     }
+    // A message waits for a round in which neither of its ends is busy, and a round costs as much as its longest.
+    std::map<int, int> sends;
+    std::map<int, int> receives;
+    for (const auto& [source, target] : messages) ++sends[source], ++receives[target];
+    int rounds = 0;
+    for (const auto& [source, target] : messages) rounds = std::max(rounds, sends[source] + receives[target] - 1);
     // One element more, since several rounds are only worth it if they save something.
-    const double sent = 1.0 + static_cast<double>(std::ssize(messages) * std::min(window, pad.block));
-    return {"padded", sent / (counts_.total() * (members - 1) * pad.block)};
+    return {"padded", (1.0 + (rounds * std::min(window, pad.block))) / ((members - 1) * pad.block)};
   }
 
   /// Whether the members of each group read the same different blocks, and those fill a box.
@@ -204,12 +209,12 @@ void check_program(const random_program& sample, std::map<std::string_view, int>
 }
 
 TEST_CASE("a window that needs hundreds of rounds is left alone") {
-  // Every device reads the first block, which its owner would have to send to each in turn.
+  // Every device reads the first element, which its owner would have to send to each in turn.
   const auto reasons = [](int devices) {
     hlo::module program = verified(concat(
-        "HloModule m, num_partitions=", devices, "\nENTRY e { x = s32[1] parameter(0)  zero = s32[] constant(0)\n",
-        "all = s32[", devices, "] all-gather(x), dimensions={0}, channel_id=1, replica_groups={}\n", "wide = s32[",
-        devices + 1, "] pad(all, zero), padding=1_0\n",
+        "HloModule m, num_partitions=", devices, "\nENTRY e { x = s32[2] parameter(0)  zero = s32[] constant(0)\n",
+        "all = s32[", 2 * devices, "] all-gather(x), dimensions={0}, channel_id=1, replica_groups={}\n", "wide = s32[",
+        (2 * devices) + 1, "] pad(all, zero), padding=1_0\n",
         "ROOT mine = s32[2] dynamic-slice(wide, zero), dynamic_slice_sizes={2} }"));
     return unwrap(hlo::optimize_collectives(program)).left_alone;
   };

@@ -118,6 +118,22 @@ TEST_CASE("each candidate that is left alone has its reason") {
             .only_reason() == "getting the slices would cost no less than the all-gather does");
 }
 
+TEST_CASE("a rewrite that saves bytes is not made where it would take longer") {
+  const auto rewritten_with = [](const match::rewrite_choice& choice) {
+    hlo::module program = entry_with(concat(
+        own_rows, "x = f32[2,3] parameter(0)", gather_of("x"), "four = u32[] constant(4) six = u32[] constant(6) ",
+        "across = u32[] xor(at, four) mirrored = u32[] xor(at, six) ",
+        "a = f32[2,3] dynamic-slice(gathered, across, zero), dynamic_slice_sizes={2,3} ",
+        "b = f32[2,3] dynamic-slice(gathered, mirrored, zero), dynamic_slice_sizes={2,3} ROOT r = f32[2,3] add(a, b)"));
+    program.header.num_partitions = 4;
+    return unwrap(hlo::optimize_collectives(program, {.rewrites = choice})).rewritten.permuted_slices;
+  };
+  CHECK(rewritten_with({}) == 2);
+  // The permutes bring each device two blocks over the network, and the gather only one.
+  CHECK(rewritten_with({.links = {{.node_size = 2, .inside = {1e9, 0}, .between = {1e6, 0}}}}) == 0);
+  CHECK(rewritten_with({.links = {{.node_size = 4, .inside = {1e9, 0}, .between = {1e6, 0}}}}) == 2);
+}
+
 TEST_CASE("counts that the groups contradict are an error") {
   hlo::module program = entry_with(concat(own_rows, sum_of_x(), ' ', slice_of("all", "ROOT mine")));
   CHECK(fails_with(hlo::optimize_collectives(program), "the groups list 4 ids, but the device count is 1"));

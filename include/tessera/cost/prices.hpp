@@ -46,12 +46,6 @@ struct prices {
     return links != nullptr ? 1 / links->inside.bandwidth : per_byte;
   }
 
-  /// How many bytes cost as much as starting a collective.
-  [[nodiscard]] constexpr double bytes_per_step() const noexcept {
-    if (links != nullptr) return links->inside.latency * links->inside.bandwidth;
-    return per_byte > 0 ? per_step / per_byte : per_step;
-  }
-
   /// The digits along which links are slower than the best.
   [[nodiscard]] constexpr small_vector<digit, 4> slow_axes(int device_count) const {
     small_vector<digit, 4> found;

@@ -1,6 +1,10 @@
 // Which of the four collective rewrites to do, and how many of each were done.
 #pragma once
 
+#include <optional>
+
+#include <tessera/cost/prices.hpp>
+
 namespace tessera::match {
 
 /// Which rewrites to do, and what a collective costs.
@@ -11,12 +15,21 @@ struct rewrite_choice {
   bool padded_gathers = true;   ///< An all-gather, a pad and a slice become a few collective-permutes.
   int min_rank = 0;             ///< As in match::options.
 
-  /// What starting a collective costs each device, in bytes. It counts where several would replace one.
+  /// What starting a collective costs each device. It counts where several would replace one.
   double price_per_collective = 0;
 
   /// Whether a floating-point reduce-scatter must reorder the members of all its groups alike. Groups that hold the
   /// same terms then still get the same bits, as copies of one tile should.
   bool keeps_groups_alike = false;
+
+  double price_per_byte = 1;                ///< For each byte that a device receives.
+  small_vector<axis_price, 4> axis_prices;  ///< Axes whose links are slower than the others.
+  std::optional<cost::interconnect> links;  ///< With it, a cost is in seconds, and no price counts.
+
+  /// What the cost model is to charge. It refers to this choice.
+  [[nodiscard]] constexpr cost::prices prices() const noexcept {
+    return {price_per_byte, price_per_collective, axis_prices, links ? &*links : nullptr};
+  }
 };
 
 /// The number of dynamic-slices that each rewrite replaced.

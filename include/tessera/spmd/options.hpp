@@ -132,12 +132,15 @@ struct spmd_options {
 
 namespace detail {
 
-[[nodiscard]] inline match::rewrite_choice rewrites_with(const reshard_options& options) noexcept {
+[[nodiscard]] inline match::rewrite_choice rewrites_with(const reshard_options& options) {
   return {.reduce_scatters = options.collectives.reduce_scatter,
           .permuted_slices = options.collectives.collective_permute,
           .padded_gathers = options.collectives.collective_permute,
-          .price_per_collective = options.prices().bytes_per_step(),
-          .keeps_groups_alike = true};
+          .price_per_collective = options.price_per_step,
+          .keeps_groups_alike = true,
+          .price_per_byte = options.price_per_byte,
+          .axis_prices = options.axis_prices,
+          .links = options.links};
 }
 
 }  // namespace detail

@@ -100,8 +100,6 @@ class slice_assembler {
     if (!round.pairs.empty()) {
       const collective_permute_op permute{channel_for(mode), *device_pairs::from_list(round.pairs)};
       message = made_.add(permute, {message}, sent);
-      const int repeats = mode == group_mode::across_partitions ? counts_.replicas : counts_.partitions;
-      made_.traffic += static_cast<double>(sent.element_count()) * repeats * static_cast<double>(round.pairs.size());
     }
     std::vector<recipe::value> operands = with_starts({buffer, message}, writes);
     return made_.add(opcode::dynamic_update_slice, std::move(operands), made_.shape_of(buffer));

@@ -16,6 +16,7 @@
 #include <tessera/match/collectives.hpp>
 #include <tessera/match/detail/rewrite_padded_gather.hpp>
 #include <tessera/match/detail/rewrite_recipe.hpp>
+#include <tessera/match/price.hpp>
 #include <tessera/match/rewrite_choice.hpp>
 
 namespace tessera::match {
@@ -173,7 +174,7 @@ class rewrite_planner {
     if (found.has_others || matched.size() != found.slices.size()) {
       frees = unsupported("the ", code, " would have to stay for its other uses");
     } else if (!matched.empty()) {
-      frees = check_traffic(matched, program_.shape_of(whole), code);
+      frees = check_price(matched, code);
     }
     for (slice_rewrite<Ir>& rewrite : matched) {
       const bool pays = frees || rewrite.kind == &rewrite_counts::own_slices;
@@ -182,17 +183,22 @@ class rewrite_planner {
     return frees.has_value();
   }
 
-  [[nodiscard]] result<void> check_traffic(const std::vector<slice_rewrite<Ir>>& matched, const shape& whole,
-                                           opcode code) const {
-    const int members = matched[0].path.groups.devices.group_size(0);
-    const double each = static_cast<double>(whole.element_count()) * (members - 1) * (is_reduction(code) ? 2 : 1);
-    const double price = choice_.price_per_collective * program_.counts().total() / byte_width(whole.type);
-    const double before = (each * program_.counts().total() / members) + price;
+  [[nodiscard]] result<double> price_with(const op& collective, const shape& input) const {
+    TESSERA_TRY_ASSIGN(const std::int64_t received, bytes_received(collective, input.byte_size(), program_.counts()));
+    return price_of(collective, received, program_.counts(), choice_.prices());
+  }
+
+  [[nodiscard]] result<void> check_price(const std::vector<slice_rewrite<Ir>>& matched, opcode code) const {
+    const slice_path<Ir>& path = matched[0].path;
+    TESSERA_TRY_ASSIGN(const double before, price_with(program_.op_of(path.collective), program_.shape_of(path.input)));
     double after = 0;
     bool has_rounds = false;
     for (const slice_rewrite<Ir>& rewrite : matched) {
-      after += rewrite.steps.traffic;
-      for (const recipe::step& step : rewrite.steps.steps()) after += is_collective(step.operation.code()) ? price : 0;
+      for (const recipe::step& step : rewrite.steps.steps()) {
+        if (!is_collective(step.operation.code())) continue;
+        TESSERA_TRY_ASSIGN(const double price, price_with(step.operation, rewrite.steps.shape_of(step.operands[0])));
+        after += price;
+      }
       has_rounds = has_rounds || rewrite.kind == &rewrite_counts::padded_gathers;
     }
     if (after < before || after == 0 || (after == before && !has_rounds)) return {};
@@ -241,7 +247,6 @@ class rewrite_planner {
     recipe steps = reduce_scatter_recipe(
         program_.shape_of(spec.path.input), views, spec.split,
         scatter_like(sum.as<all_reduce_op>(), spec.reordered_groups, program_.counts(), dim), part);
-    steps.traffic = on_all_devices(part) * (spec.path.groups.devices.group_size(0) - 1);
     return slice_rewrite<Ir>{std::move(spec.path), std::move(steps), &rewrite_counts::reduce_scatters};
   }
 
@@ -259,7 +264,6 @@ class rewrite_planner {
     TESSERA_TRY_ASSIGN(permuted_slice_spec<Ir> spec, match_permuted_slice(program_, slice, allowed));
     if (!choice_.permuted_slices) return unsupported("collective-permutes are turned off");
     recipe steps = block_recipe(program_.shape_of(spec.path.input), &spec.permute, spec.view, part);
-    steps.traffic = on_all_devices(part);
     return slice_rewrite<Ir>{std::move(spec.path), std::move(steps), &rewrite_counts::permuted_slices};
   }
 
@@ -270,10 +274,6 @@ class rewrite_planner {
                                                           program_.op_of(program_.definition_of(spec.padding)->source),
                                                           program_.shape_of(result_of(slice)), program_.counts()));
     return slice_rewrite<Ir>{std::move(spec.path), std::move(steps), &rewrite_counts::padded_gathers};
-  }
-
-  [[nodiscard]] double on_all_devices(const shape& part) const {
-    return static_cast<double>(part.element_count()) * program_.counts().total();
   }
 
   /// The replaced slices, then whatever only they used, and the collectives that go or lose results.

@@ -25,9 +25,6 @@ class recipe {
     shape result;
   };
 
-  /// The elements that all devices together receive.
-  double traffic = 0;
-
   explicit recipe(shape input_shape) : input_(std::move(input_shape)) {}
 
   /// The last gives the slice. Without any, the input does.

@@ -6,7 +6,7 @@
 #include <tessera/hlo/detail/flops.hpp>
 #include <tessera/hlo/views.hpp>
 #include <tessera/ir/work.hpp>
-#include <tessera/match/groups.hpp>
+#include <tessera/match/price.hpp>
 #include <tessera/report/detail/predict_time.hpp>
 #include <tessera/report/detail/traffic.hpp>
 
@@ -15,40 +15,13 @@ namespace predict_time_impl {
 
 using hlo::instruction_id;
 
-/// The slowest pair decides. A pair names partitions if the op has a channel, and else replicas.
-inline double permute_seconds(cost::transfer sent, const collective_permute_op& permute, device_counts counts,
-                              const cost::interconnect& links) {
-  const int scale = permute.channel_id ? 1 : counts.partitions;
-  double slowest = 0;
-  for (int index = 0; index < permute.source_target_pairs.size(); ++index) {
-    const auto [source, target] = permute.source_target_pairs[index];
-    if (source == target) continue;
-    sent.only = {source * scale, target * scale};
-    slowest = std::max(slowest, seconds_of(sent, links));
-    if (sent.only->source / links.node_size != sent.only->target / links.node_size) break;
-  }
-  return slowest;
-}
-
 inline result<double> collective_seconds(const hlo::module& program, instruction_id id, device_counts counts,
                                          const cost::interconnect& links) {
   TESSERA_TRY_ASSIGN(const std::int64_t bytes, bytes_received(program, id, counts));
-  if (bytes == 0) return 0.0;
-  const opcode code = *transfer_of(program.opcode_of(id));
-  cost::transfer sent{.kind = pattern_of(code), .bytes = static_cast<double>(bytes)};
-  if (const auto* permute = program.op_of(id).get_if<collective_permute_op>())
-    return permute_seconds(sent, *permute, counts, links);
-  axis_list members{{counts.total(), 1}};
-  std::vector<int> listed;
-  if (!receives_data(code)) {
-    TESSERA_TRY_ASSIGN(const match::collective_groups groups, match::groups_of(program.op_of(id), counts));
-    members = groups.members.value_or(axis_list{{groups.devices.group_size(0), 1}});
-    for (int index = 0; !groups.members && index < groups.devices.group_size(0); ++index)
-      listed.push_back(groups.devices.member(0, index));
-  }
-  sent.axes = members;
-  sent.device_order = listed;
-  return seconds_of(sent, links);
+  if (!receives_data(program.opcode_of(id)))
+    return match::price_of(program.op_of(id), bytes, counts, {.links = &links});
+  const digit anyone{counts.total(), 1};
+  return seconds_of({.bytes = static_cast<double>(bytes), .axes = {&anyone, 1}}, links);
 }
 
 inline std::vector<bool> stored_results(const hlo::module& program) {

@@ -6,7 +6,6 @@
 #include <optional>
 #include <vector>
 
-#include <tessera/cost/transfer.hpp>
 #include <tessera/hlo/module.hpp>
 #include <tessera/match/groups.hpp>
 
@@ -22,9 +21,6 @@ namespace tessera::report::detail {
 
 /// Of all its arrays.
 [[nodiscard]] std::int64_t bytes_in(const shape& whole);
-
-/// For a result of transfer_of. One in which each device gets a whole buffer counts as a permute.
-[[nodiscard]] cost::pattern pattern_of(opcode transfer) noexcept;
 
 /// The collective that the opcode is or starts, or recv.
 [[nodiscard]] std::optional<opcode> transfer_of(opcode code) noexcept;

@@ -3,36 +3,15 @@
 
 #include <tessera/hlo/call_order.hpp>
 #include <tessera/hlo/detail/trip_count.hpp>
+#include <tessera/match/price.hpp>
 #include <tessera/report/detail/traffic.hpp>
 
 namespace tessera::report::detail {
-namespace traffic_impl {
-
-inline result<int> largest_group(const op& collective, device_counts counts) {
-  TESSERA_TRY_ASSIGN(const match::collective_groups groups, match::groups_of(collective, counts));
-  int largest = 1;
-  for (int group = 0; group < (groups.devices.is_uniform() ? 1 : groups.devices.group_count()); ++group) {
-    largest = std::max(largest, groups.devices.group_size(group));
-  }
-  return largest;
-}
-
-}  // namespace traffic_impl
 
 std::int64_t bytes_in(const shape& whole) {
   std::int64_t total = 0;
   for (const shape* leaf : leaves(whole)) total = capped_sum(total, leaf->is_array() ? leaf->byte_size() : 0);
   return total;
-}
-
-cost::pattern pattern_of(opcode transfer) noexcept {
-  switch (transfer) {
-    case opcode::all_gather: return cost::pattern::all_gather;
-    case opcode::all_reduce: return cost::pattern::all_reduce;
-    case opcode::reduce_scatter: return cost::pattern::reduce_scatter;
-    case opcode::all_to_all: return cost::pattern::all_to_all;
-    default: return cost::pattern::permute;
-  }
 }
 
 std::optional<opcode> transfer_of(opcode code) noexcept {
@@ -41,21 +20,21 @@ std::optional<opcode> transfer_of(opcode code) noexcept {
 }
 
 result<std::int64_t> bytes_received(const hlo::module& program, hlo::instruction_id id, device_counts counts) {
-  using namespace traffic_impl;
   const std::optional<opcode> code = transfer_of(program.opcode_of(id));
   const shape& given = program.shape_of(id);
   if (!code) return 0;
   if (receives_data(*code)) return given.elements.empty() ? 0 : bytes_in(given.elements[0]);
-  if (const auto* permute = program.op_of(id).get_if<collective_permute_op>()) {
-    const bool starts = is_start(program.opcode_of(id)) && given.elements.size() > 1;
-    return permute->source_target_pairs.moves_anything() ? bytes_in(starts ? given.elements[1] : given) : 0;
+  const op& collective = program.op_of(id);
+  if (match::pattern_of(*code) == cost::pattern::permute) {
+    const bool starts = is_start(collective.code()) && given.elements.size() > 1;
+    return match::bytes_received(collective, bytes_in(starts ? given.elements[1] : given), counts);
   }
-  TESSERA_TRY_ASSIGN(const int size, largest_group(program.op_of(id), counts));
-  const cost::pattern kind = pattern_of(*code);
-  if (kind == cost::pattern::permute) return size > 1 ? bytes_in(given) : 0;
   std::int64_t total = 0;
-  for (const hlo::instruction_id operand : program.operands(id))
-    total = capped_sum(total, cost::bytes_received(kind, bytes_in(program.shape_of(operand)), size));
+  for (const hlo::instruction_id operand : program.operands(id)) {
+    TESSERA_TRY_ASSIGN(const std::int64_t bytes,
+                       match::bytes_received(collective, bytes_in(program.shape_of(operand)), counts));
+    total = capped_sum(total, bytes);
+  }
   return total;
 }
 

@@ -208,8 +208,11 @@ std::optional<double> choice_graph::cost_of_memory(const site& at, const strateg
     if (!each.net) continue;
     const net& joined = nets[*each.net];
     const type_id type = choices.flat.values[joined.array].type;
-    const std::int64_t bytes = choices.tile_bytes(type, place_under(at, way, index));
-    const std::int64_t growth = bytes - choices.tile_bytes(type, place_under(at, at.first, index));
+    const placement_id where = place_under(at, way, index);
+    const placement_id at_first = place_under(at, at.first, index);
+    if (where == at_first && memory.price == 0) continue;
+    const std::int64_t bytes = choices.tile_bytes(type, where);
+    const std::int64_t growth = bytes - choices.tile_bytes(type, at_first);
     if (growth > 0 && bytes > max_tile_bytes_) return std::nullopt;
     // A barrier parts what is computed again from the first time. Gathering before it would keep all that alive.
     const bool is_old = each.hoists != hoisting::within_limit && joined.dies - joined.born > short_life;

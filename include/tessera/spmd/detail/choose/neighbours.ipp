@@ -40,9 +40,14 @@ std::vector<placement> adapted_assignments(const factor_map& rule, const placeme
   }
   const axis_list earlier = splitting_axes(now);
   const axis_span parts = where.unreduced_axes();
+  const placement followed = rule.to_factors(tensor, where);
+  const auto is_split_sum = [&](int factor) {
+    return rule.kind(factor) == factor_kind::reduced && !now.axes(factor).empty();
+  };
   std::vector<placement> found;
   for (const bool keeps_sums : {true, false}) {
-    placement base = rule.to_factors(tensor, where);
+    if (!keeps_sums && std::ranges::none_of(others, is_split_sum)) break;
+    placement base = followed;
     for (const int factor : others) {
       if (keeps_sums || rule.kind(factor) != factor_kind::reduced) refine(base, factor, now.axes(factor));
     }
