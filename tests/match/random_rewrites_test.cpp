@@ -209,12 +209,12 @@ void check_program(const random_program& sample, std::map<std::string_view, int>
 }
 
 TEST_CASE("a window that needs hundreds of rounds is left alone") {
-  // Every device reads the first element, which its owner would have to send to each in turn.
+  // Every device reads the first block, which its owner would have to send to each in turn.
   const auto reasons = [](int devices) {
     hlo::module program = verified(concat(
-        "HloModule m, num_partitions=", devices, "\nENTRY e { x = s32[2] parameter(0)  zero = s32[] constant(0)\n",
-        "all = s32[", 2 * devices, "] all-gather(x), dimensions={0}, channel_id=1, replica_groups={}\n", "wide = s32[",
-        (2 * devices) + 1, "] pad(all, zero), padding=1_0\n",
+        "HloModule m, num_partitions=", devices, "\nENTRY e { x = s32[1] parameter(0)  zero = s32[] constant(0)\n",
+        "all = s32[", devices, "] all-gather(x), dimensions={0}, channel_id=1, replica_groups={}\n", "wide = s32[",
+        devices + 1, "] pad(all, zero), padding=1_0\n",
         "ROOT mine = s32[2] dynamic-slice(wide, zero), dynamic_slice_sizes={2} }"));
     return unwrap(hlo::optimize_collectives(program)).left_alone;
   };

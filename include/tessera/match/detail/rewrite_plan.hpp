@@ -188,20 +188,29 @@ class rewrite_planner {
     return price_of(collective, received, program_.counts(), choice_.prices());
   }
 
+  [[nodiscard]] bool leaves_some_out(const op& collective) const {
+    const auto* permute = collective.get_if<collective_permute_op>();
+    return permute != nullptr &&
+           permute->source_target_pairs.size() < ids_of(*mode_of(collective), program_.counts()).axis.size;
+  }
+
   [[nodiscard]] result<void> check_price(const std::vector<slice_rewrite<Ir>>& matched, opcode code) const {
     const slice_path<Ir>& path = matched[0].path;
     TESSERA_TRY_ASSIGN(const double before, price_with(program_.op_of(path.collective), program_.shape_of(path.input)));
     double after = 0;
     bool has_rounds = false;
+    bool spares_devices = false;
     for (const slice_rewrite<Ir>& rewrite : matched) {
       for (const recipe::step& step : rewrite.steps.steps()) {
         if (!is_collective(step.operation.code())) continue;
         TESSERA_TRY_ASSIGN(const double price, price_with(step.operation, rewrite.steps.shape_of(step.operands[0])));
         after += price;
+        spares_devices = spares_devices || leaves_some_out(step.operation);
       }
       has_rounds = has_rounds || rewrite.kind == &rewrite_counts::padded_gathers;
     }
-    if (after < before || after == 0 || (after == before && !has_rounds)) return {};
+    // At the same price, several rounds are worth it only if they take load off some device.
+    if (after < before || after == 0 || (after == before && (!has_rounds || spares_devices))) return {};
     return unsupported("getting the slices would cost no less than the ", code, " does");
   }
 
