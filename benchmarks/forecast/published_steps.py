@@ -7,10 +7,11 @@ import argparse
 import json
 import statistics
 import subprocess
-import sys
+import tempfile
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from fused_attention import cudnn, splash
 from transformer import BY_FEATURE, BY_POSITION, Model, Plan, lower_step, parameter_count
@@ -26,6 +27,8 @@ class Row:
     seconds: float | None = None
     tokens_per_second: float | None = None  # For each chip, as is the next.
     flops_per_second: float | None = None
+    memory_bandwidth: float | None = None  # If the chips were not the usual ones.
+    serial_axis: str | None = None  # Whose collectives the run did not overlap.
 
     @property
     def chips(self) -> int:
@@ -63,8 +66,9 @@ TOOLBOX = Plan(
 
 # torchtitan's baselines for async TP, June 2025, with its default length and its sequence and loss parallelism. A local
 # batch belongs to one FSDP rank. Selective recomputation keeps attention, reduce-scatters and every other product.
-# Three things differ from the runs: their H100s were held to 500 W and had 2.4 TB/s of memory bandwidth, their
+# Their H100s had 2.4 TB/s of memory bandwidth. Three things differ from the runs: their chips were held to 500 W, their
 # attention was PyTorch's own, and they summed gradients over ranks in float32.
+TITAN_RUN: dict[str, Any] = {"memory_bandwidth": 0.9 * 2.4e12, "serial_axis": "tensor"}
 TITAN_70B = Plan(fsdp=32, tensor=8, batch=32 * 16, length=8192, attention=cudnn, stream=BY_POSITION)
 TITAN_8B = replace(TITAN_70B, fsdp=8, batch=8 * 12, kept=("query", "value", "context", "out", "gate"))
 
@@ -97,8 +101,12 @@ V5P_32B = Plan(
 ROWS = {
     "gpt_22b_a100": Row("GPT 22B", "a100", GPT_22B, MEGATRON, "full remat", seconds=1.42),
     "llama2_7b_h100": Row("Llama 2 7B", "h100", LLAMA2_7B, TOOLBOX, "minimal remat", seconds=0.721),
-    "llama3_8b_h100": Row("Llama 3.1 8B", "h100", LLAMA3_8B, TITAN_8B, "selective remat", tokens_per_second=4378),
-    "llama3_70b_h100": Row("Llama 3.1 70B", "h100", LLAMA3_70B, TITAN_70B, "full remat", tokens_per_second=597),
+    "llama3_8b_h100": Row(
+        "Llama 3.1 8B", "h100", LLAMA3_8B, TITAN_8B, "selective remat", tokens_per_second=4378, **TITAN_RUN
+    ),
+    "llama3_70b_h100": Row(
+        "Llama 3.1 70B", "h100", LLAMA3_70B, TITAN_70B, "full remat", tokens_per_second=597, **TITAN_RUN
+    ),
     "llama3_8b_v6e": Row("Llama 3.1 8B", "v6e", LLAMA3_8B, V6E_8B, "offloading", tokens_per_second=7207),
     "llama3_70b_v6e": Row("Llama 3.1 70B", "v6e", LLAMA3_70B, V6E_70B, "offloading", tokens_per_second=960),
     "maxtext_32b_v5p": Row(
@@ -107,18 +115,22 @@ ROWS = {
 }
 
 
-def forecast_seconds(tessera: str, module: str, machine: str) -> float:
-    command = [tessera, "explain", "-", "--machine", machine, "--format", "json"]
-    done = subprocess.run(command, input=module, stdout=subprocess.PIPE, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(command)} ended with status {done.returncode}")
-    return json.loads(done.stdout)["time"]["seconds"]
+def forecast_seconds(tessera: str, module: str, row: Row) -> float:
+    changes = {"memory_bandwidth": row.memory_bandwidth} if row.memory_bandwidth else {}
+    with tempfile.NamedTemporaryFile("w") as machine:
+        print(json.dumps({"base": row.machine, **changes}), file=machine, flush=True)
+        command = [tessera, "explain", "-", "--machine", machine.name, "--no-advice", "--format", "json"]
+        report = json.loads(subprocess.run(command, input=module, stdout=subprocess.PIPE, text=True, check=True).stdout)
+    hidden = [
+        each["seconds"] - each["exposed_seconds"] for each in report["totals"] if each["axes"] == [row.serial_axis]
+    ]
+    return float(report["time"]["seconds"] + sum(hidden))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--tessera", default="tessera", metavar="PATH", help="the command (default: tessera)")
+    parser.add_argument("--tessera", default="build/release/tessera", metavar="PATH", help="the command")
     parser.add_argument("--save", type=Path, metavar="DIR", help="write each module there, as ROW.hlo")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
@@ -132,7 +144,7 @@ def main() -> None:
         if options.save:
             options.save.mkdir(parents=True, exist_ok=True)
             (options.save / f"{name}.hlo").write_text(module)
-        measured, forecast = row.measured_seconds(), forecast_seconds(options.tessera, module, row.machine)
+        measured, forecast = row.measured_seconds(), forecast_seconds(options.tessera, module, row)
         errors.append(forecast / measured - 1)
         axes = " x ".join(f"{axis} {size}" for axis, size in row.plan.mesh.shape.items() if size > 1)
         plan = f"{axes}, batch {row.plan.batch} x {row.plan.length}, {row.policy}"

@@ -22,7 +22,7 @@ result<parsed_module> parse_and(const source_file& source, const auto& accept, c
 }  // namespace
 
 void module_options::describe_to(std::vector<option>& options) {
-  options.push_back({"MODULE", "", "HLO text; - is standard input", &path});
+  options.push_back({"MODULE", "", "HLO or StableHLO text; - is standard input", &path});
   describe_counts_to(options);
 }
 

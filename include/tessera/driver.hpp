@@ -2,7 +2,9 @@
 #pragma once
 
 #include <tessera/driver/annotations.hpp>
+#include <tessera/driver/calibrate.hpp>
 #include <tessera/driver/check.hpp>
+#include <tessera/driver/explain.hpp>
 #include <tessera/driver/machine.hpp>
 #include <tessera/driver/option.hpp>
 #include <tessera/driver/options.hpp>

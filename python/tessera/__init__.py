@@ -19,12 +19,14 @@ from tessera._core import (
     ReshardStep,
     Shape,
     Sharding,
+    Sweep,
+    SweptMesh,
     parse,
     reshard,
 )
 from tessera._core import __version__ as __version__
 from tessera._errors import CheckFailed, Error, InvalidInput, PartitionWarning, Unsupported
-from tessera._functions import check, explain, load, optimize, partition, propagate, run
+from tessera._functions import check, explain, load, optimize, partition, propagate, run, sweep
 from tessera._options import Options
 
 __all__ = [
@@ -44,6 +46,8 @@ __all__ = [
     "ReshardStep",
     "Shape",
     "Sharding",
+    "Sweep",
+    "SweptMesh",
     "Unsupported",
     "check",
     "explain",
@@ -54,6 +58,7 @@ __all__ = [
     "propagate",
     "reshard",
     "run",
+    "sweep",
 ]
 
 # Tracebacks, help() and pickles then have the public names.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tessera._core import CheckReport, Mesh, Module, Report, parse
+from tessera._core import CheckReport, Mesh, Module, Report, Sweep, parse
 from tessera._options import Options
 
 if TYPE_CHECKING:
@@ -44,10 +44,21 @@ def explain(
     /,
     partitioned: bool = False,
     mesh: Mesh | Mapping[str, int] | None = None,
+    *,
+    against: Module | str | bytes | None = None,
+    advice: bool | int = True,
     **options: Unpack[Options],
 ) -> Report:
     """See Module.explain."""
-    return _parsed(module).explain(partitioned, mesh, **options)
+    other = None if against is None else _parsed(against)
+    return _parsed(module).explain(partitioned, mesh, against=other, advice=advice, **options)
+
+
+def sweep(
+    module: Module | str | bytes, /, mesh: Mesh | Mapping[str, int] | None = None, **options: Unpack[Options]
+) -> Sweep:
+    """See Module.sweep."""
+    return _parsed(module).sweep(mesh, **options)
 
 
 def run(

@@ -119,6 +119,27 @@ def test_a_report_has_its_figures_in_each_form():
     assert module.partition().explain(partitioned=True).bytes == report.bytes
 
 
+def test_a_report_forecasts_advises_and_compares():
+    module = tessera.parse(MLP.read_text().replace("{replicated}", "{devices=[4,1]<=[4]}"))
+    with pytest.warns(tessera.PartitionWarning, match="more than the limit"):
+        report = module.explain(machine="h100", memory="1KiB", advice=False, against=module.partition())
+    assert (report.fits, report.advice) == (False, ())
+    assert report.seconds == json.loads(report.to_json())["time"]["seconds"] > 0
+    assert json.loads(report.to_json())["against"]["bytes"] == module.explain().bytes
+    assert tessera.explain(module).advice == ("Change the annotation of %x from [axis_0, -] to replicated.",)
+
+
+def test_a_sweep_ranks_the_shapes_of_the_mesh():
+    text = """HloModule m ENTRY e {
+      x = f32[8,2] parameter(0), sharding={mesh['a'=2,'b'=2], [{'a'}, {'b'}]}
+      ROOT y = f32[8,2] abs(x), sharding={mesh['a'=2,'b'=2], [{'a'}, {}]} }"""
+    best, second, refused = tessera.sweep(text).meshes
+    assert (best.mesh, best.bytes) == (tessera.Mesh({"a": 4, "b": 1}), 0)
+    assert second.bytes == tessera.explain(text, mesh=second.mesh).bytes == 16
+    assert not refused.fits and "cannot be split 4 ways" in refused.refusal
+    assert "a=4,b=1" in str(tessera.sweep(text))
+
+
 def test_a_report_says_what_it_assumes():
     rule = 'frontend_attributes={xla.sdy.sharding_rule="#sdy.op_sharding_rule<([i, j])->([i, j]) {i=8, j=16}, custom>"}'
     with pytest.warns(tessera.PartitionWarning, match="assumed"):

@@ -41,6 +41,16 @@ TEST_CASE("on a torus a ring goes both ways round, and along each dimension at o
   CHECK(seconds(pattern::all_to_all, 400, {{4, 4}}, torus) == 200.0 / 100);
 }
 
+TEST_CASE("a job on a pod gets a slice, which wraps around only where it is long enough") {
+  const auto slice = [](const char* name, int devices) { return cost::built_in_machine(name)->links.for_job(devices); };
+  CHECK(concat(joined(slice("v5p", 64).torus)) == "4,4,4");
+  CHECK(concat(joined(slice("v6e", 128).torus)) == "8,16");
+  CHECK(slice("v6e", 1024).node_size == 256);
+  const digit all{128, 1};
+  const cost::footprint group = cost::footprint_of(slice("v6e", 128), {&all, 1});
+  CHECK((!group.lines[0].wraps && group.lines[1].wraps));
+}
+
 TEST_CASE("digits give the footprint that their devices have") {
   for (const cost::interconnect& links : {nodes_of_8, cost::interconnect{32, {}, {}, {4, 8}}, cost::interconnect{1}}) {
     for (int set = 1; set < 128; ++set) {
@@ -76,8 +86,8 @@ TEST_CASE("gathers and all-to-alls send over a slow axis only what must cross it
 
 TEST_CASE("a machine that makes no sense is refused") {
   cost::machine cluster = *cost::built_in_machine("h100");
-  CHECK(cluster.seconds_of({.flops = 990e12, .type = "bf16", .bytes = 1}) == 1);
-  CHECK(cluster.rate_of("c64") == cluster.rate_of("f32"));
+  CHECK(cluster.seconds_at_peak({.flops = 990e12, .type = "bf16", .bytes = 1}) == 1);
+  CHECK(cluster.products_of("s32").type == "f32");
   unwrap(check_valid(cluster));
   cluster.links.torus = {4, 4};
   CHECK(fails_with(check_valid(cluster), "does not have the node's 8 devices"));

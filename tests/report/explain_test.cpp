@@ -7,19 +7,14 @@
 
 #include "contents.hpp"
 #include "cost_model.hpp"
-#include "testing.hpp"
+#include "modules.hpp"
 
 namespace tessera::testing::explain_test {
 namespace {
 
+using reports::module_of;
+using reports::sum;
 using names = std::vector<std::string>;
-
-constexpr std::string_view sum = "\nsum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT c = f32[] add(a, b) }\n";
-
-hlo::module module_of(std::string_view entry, std::string_view header = "", std::string_view callees = "") {
-  return unwrap(
-      hlo::parse(concat("HloModule m, num_partitions=8", header, sum, callees, "\nENTRY e {\n", entry, "\n}")));
-}
 
 report::explanation on_two_by_four(const hlo::module& program) {
   return unwrap(report::explain(program, {}, unwrap(mesh::make({{"data", 2}, {"model", 4}}))));
@@ -225,12 +220,44 @@ TEST_CASE("a result takes the memory of its donor, unless that is still read") {
   CHECK(memory_of("transpose(x), dimensions={1,0}", donated).peak_bytes == 2 * size);
 }
 
-TEST_CASE("an op that no executor knows costs the report only its memory") {
+TEST_CASE("an op that no executor knows is listed as not counted") {
   const report::explanation found = unwrap(report::explain_partitioned(
       module_of(concat("x = f32[8] parameter(0)  v = f32[8] frobnicate(x)  ROOT w = f32[8] ", all_sum))));
   CHECK(found.bytes == 56);
-  CHECK_FALSE(found.memory.has_value());
-  CHECK(found.why_no_memory.find("frobnicate") != std::string::npos);
+  CHECK(found.memory.value().peak_bytes == 64);
+  CHECK(found.memory.value().cpu_executor_bytes == 0);
+  CHECK(found.uncounted.at(0).name == "frobnicate");
+}
+
+TEST_CASE("a source is the innermost frame outside the installed packages") {
+  const hlo::module program = unwrap(hlo::parse(R"(HloModule m
+
+FileNames
+1 "train.py"
+2 "/env/site-packages/flax/linen/linear.py"
+
+FunctionNames
+1 "f"
+
+FileLocations
+1 {file_name_id=1 function_name_id=1 line=3}
+2 {file_name_id=1 function_name_id=1 line=7}
+3 {file_name_id=2 function_name_id=1 line=250}
+
+StackFrames
+1 {file_location_id=1 parent_frame_id=1}
+2 {file_location_id=2 parent_frame_id=2}
+3 {file_location_id=3 parent_frame_id=3}
+4 {file_location_id=3 parent_frame_id=1}
+
+ENTRY e {
+  x = f32[4] parameter(0)
+  y = f32[4] frobnicate(x), metadata={stack_frame_id=3}
+  ROOT z = f32[4] frobnicate(y), metadata={stack_frame_id=4}
+})"));
+  const report::explanation found = unwrap(report::explain_partitioned(program));
+  CHECK((found.uncounted.at(0).source.file == "train.py" && found.uncounted.at(0).source.line == 7));
+  CHECK(found.uncounted.at(1).source.line == 250);
 }
 
 TEST_CASE("a limit on gathers names the op, the array and the size") {

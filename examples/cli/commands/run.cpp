@@ -17,6 +17,7 @@
 #include "run/executors.hpp"
 #include "run/results.hpp"
 #include "run/run_check.hpp"
+#include "run/time_runs.hpp"
 
 namespace tessera::cli {
 namespace {
@@ -46,21 +47,6 @@ void warn_of_extra_input(const std::string& path) {
              "\n  note: jax.jit drops unused arguments, which shifts the others, unless it has keep_unused=True"));
 }
 
-/// One run, or the median of `repeat` after a warm-up.
-result<double> time_runs(device_run& devices, std::optional<int> repeat) {
-  set_stage("running");
-  if (repeat) TESSERA_TRY(devices.run());
-  std::vector<double> seconds;
-  for (int round = 0; round < repeat.value_or(1); ++round) {
-    if (repeat) set_stage(fmt::format("run {} of {}", round + 1, *repeat));
-    const stopwatch watch;
-    TESSERA_TRY(devices.run());
-    seconds.push_back(watch.seconds());
-  }
-  std::sort(seconds.begin(), seconds.end());
-  return (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
-}
-
 class run_command final : public command {
  public:
   description describe() override {
@@ -78,6 +64,7 @@ class run_command final : public command {
          {"--repeat", "K", "Run K times after a warm-up; --stats has the median", &repeat_},
          {"--stats", "FILE", "Write times, instruction counts and peak memory as JSON", &stats_}});
     executor_.describe_to(options);
+    executor_.describe_profile_to(options);
     partitioning_.describe_to(options);
     return {"run", "Partition a module and run it on any number of devices", run_examples, options};
   }

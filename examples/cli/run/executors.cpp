@@ -47,14 +47,16 @@ result<void> print_steps(Executable& compiled) {
 }  // namespace
 
 void executor_options::describe_to(std::vector<option>& options) {
-  options.insert(
-      options.end(),
-      {{"--executor", "NAME", "cpu (the default), cuda, mpi or mpi-cuda. --check compares with the CPU", &name_},
-       {"--threads", "T", "Use at most T threads of the CPU (default: one for each core)", &threads_},
-       {"--gpus", "G", "cuda: use at most G GPUs in each process (default: all)", &gpus_},
-       {"--tf32", "", "cuda: round the factors of f32 products to TF32, as JAX does", &tf32_},
-       {"--tune", "", "cuda: time cuBLAS's algorithms in the first run, and keep the fastest", &tune_},
-       {"--profile", "", "List the time of each step on standard error", &profile_}});
+  options.insert(options.end(),
+                 {{"--executor", "NAME", "cpu (the default), cuda, mpi or mpi-cuda", &name_},
+                  {"--threads", "T", "Use at most T threads of the CPU (default: one for each core)", &threads_},
+                  {"--gpus", "G", "cuda: use at most G GPUs in each process (default: all)", &gpus_},
+                  {"--tf32", "", "cuda: round the factors of f32 products to TF32, as JAX does", &tf32_},
+                  {"--tune", "", "cuda: time cuBLAS's algorithms in the first run, and keep the fastest", &tune_}});
+}
+
+void executor_options::describe_profile_to(std::vector<option>& options) {
+  options.push_back({"--profile", "", "List the time of each step on standard error", &profile_});
 }
 
 result<void> executor_options::check() const {

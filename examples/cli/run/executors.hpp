@@ -1,4 +1,4 @@
-// The options of `tessera run` that choose an executor and set it up.
+// The options that choose an executor and set it up.
 #pragma once
 
 #include <optional>
@@ -17,6 +17,9 @@ namespace tessera::cli {
 class executor_options {
  public:
   void describe_to(std::vector<option>& options);
+  void describe_profile_to(std::vector<option>& options);
+
+  [[nodiscard]] std::string name() const { return name_.value_or("cpu"); }
 
   /// That the executor is in this build, and that the other options are for it.
   [[nodiscard]] result<void> check() const;

@@ -8,11 +8,14 @@
 //   between nodes     3/4 of 64 MB, shared among the 8 members of a node, in 3 hops
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <limits>
 #include <span>
 #include <string_view>
 #include <vector>
 
+#include <tessera/cost/curve.hpp>
 #include <tessera/cost/transfer.hpp>
 #include <tessera/support/inline_vector.hpp>
 #include <tessera/support/result.hpp>
@@ -35,6 +38,24 @@ struct interconnect {
   link between;       ///< To other nodes.
   /// The sizes of a node's torus, along which its ids count in row-major order. Without any, a node is a switch.
   inline_vector<int, max_torus_rank> torus;
+  /// A dimension of the torus that is shorter than this does not wrap around.
+  int least_wrapping = 0;
+  /// Whether a job with fewer devices than a node gets a smaller torus of its own, as a slice of a TPU pod is.
+  bool is_sliced = false;
+  std::array<curve, pattern_names.size()> curves{};  ///< For each pattern.
+
+  /// The links that a job with so many devices has. Its slice is as near to a cube as halving can make it.
+  [[nodiscard]] constexpr interconnect for_job(int devices) const noexcept {
+    interconnect slice = *this;
+    while (is_sliced && !torus.empty() && slice.node_size / 2 >= devices) {
+      int* longest = &slice.torus[0];
+      for (int& size : slice.torus) longest = size > *longest ? &size : longest;
+      if (*longest % 2 != 0) break;
+      *longest /= 2;
+      slice.node_size /= 2;
+    }
+    return slice;
+  }
 };
 
 /// An error names the member at fault as a machine file does.
@@ -46,6 +67,10 @@ struct interconnect {
     if (!(each->bandwidth >= 1 && each->bandwidth <= most))
       return invalid_input(kind, "_bandwidth must be a finite number of bytes a second, from 1");
     if (!(each->latency >= 0 && each->latency <= 1)) return invalid_input(kind, "_latency must be from 0 to 1 second");
+  }
+  for (std::size_t kind = 0; kind < pattern_names.size(); ++kind) {
+    if (!links.curves[kind].is_valid())
+      return invalid_input("the curve of ", pattern_names[kind], " must have times from 0 to 1 second");
   }
   std::int64_t left = links.node_size;
   for (const int size : links.torus) left = size > 0 && left % size == 0 ? left / size : -1;
@@ -79,8 +104,8 @@ namespace detail {
   return place.span() % axis.stride == 0 ? tessera::detail::gcd(axis.size, place.span() / axis.stride) : 1;
 }
 
-[[nodiscard]] constexpr torus_line line_of(int members, int spacing, int size) noexcept {
-  return {members, spacing, members > 2 && members * spacing == size};
+[[nodiscard]] constexpr torus_line line_of(const interconnect& links, int members, int spacing, int size) noexcept {
+  return {members, members > 1 ? spacing : 1, members > 2 && members * spacing == size && size >= links.least_wrapping};
 }
 
 [[nodiscard]] constexpr double larger(double a, double b) noexcept { return a < b ? b : a; }
@@ -91,13 +116,14 @@ namespace detail {
 /// Requires: there is one at least.
 [[nodiscard]] constexpr footprint footprint_of_devices(const interconnect& links, std::span<const int> devices) {
   footprint found{.members = static_cast<int>(devices.size()), .nodes = 0, .inside = static_cast<int>(devices.size())};
-  std::vector<int> in_node;
-  for (const int device : devices) {
-    const auto node = static_cast<std::size_t>(device / links.node_size);
-    if (node >= in_node.size()) in_node.resize(node + 1);
-    if (in_node[node]++ == 0) ++found.nodes;
+  std::vector<int> nodes(devices.begin(), devices.end());
+  for (int& each : nodes) each /= links.node_size;
+  std::sort(nodes.begin(), nodes.end());
+  for (auto first = nodes.begin(); first != nodes.end(); ++found.nodes) {
+    const auto last = std::upper_bound(first, nodes.end(), *first);
+    found.inside = std::min(found.inside, static_cast<int>(last - first));
+    first = last;
   }
-  for (const int count : in_node) found.inside = count > 0 && count < found.inside ? count : found.inside;
   for (int stride = links.node_size; const int size : links.torus) {
     stride /= size;
     std::vector<char> is_taken(static_cast<std::size_t>(size));
@@ -109,7 +135,7 @@ namespace detail {
       if (members++ > 0 && at - last < spacing) spacing = at - last;
       last = at;
     }
-    found.lines.push_back(detail::line_of(members, members > 1 ? spacing : 1, size));
+    found.lines.push_back(detail::line_of(links, members, spacing, size));
   }
   return found;
 }
@@ -136,9 +162,16 @@ namespace detail {
       members *= taken;
       if (taken > 1 && ceil_div(axis.stride, stride) < spacing) spacing = ceil_div(axis.stride, stride);
     }
-    found.lines.push_back(detail::line_of(members, members > 1 ? spacing : 1, size));
+    found.lines.push_back(detail::line_of(links, members, spacing, size));
   }
   return found;
+}
+
+/// Of the devices that take part in a transfer together.
+[[nodiscard]] constexpr footprint footprint_of(const interconnect& links, const transfer& sent) {
+  if (!sent.only) return footprint_of(links, sent.axes, sent.device_order);
+  const int pair[] = {sent.only->source, sent.only->target};
+  return footprint_of_devices(links, pair);
 }
 
 namespace detail {
@@ -182,10 +215,7 @@ struct leg {
 
 /// How long the transfer takes, if nothing else uses the links.
 [[nodiscard]] constexpr double seconds_of(const transfer& sent, const interconnect& links) {
-  const lone_transfer ends = sent.only.value_or(lone_transfer{});
-  const int pair[] = {ends.source, ends.target};
-  const footprint group =
-      sent.only ? footprint_of_devices(links, pair) : footprint_of(links, sent.axes, sent.device_order);
+  const footprint group = footprint_of(links, sent);
   if (group.members == 1) return 0;
   const bool permutes = sent.kind == pattern::permute;
   const double whole = permutes ? sent.bytes : sent.bytes * group.members / (group.members - 1);
@@ -193,8 +223,10 @@ struct leg {
   const detail::leg near =
       permutes && group.nodes > 1 ? detail::leg{} : detail::within_node(sent.kind, whole, group, links.inside);
   const detail::leg far = detail::between_nodes(sent.kind, whole, group, links.between);
-  const double passes = static_cast<double>(sent.rounds) * (sent.kind == pattern::all_reduce ? 2 : 1);
-  return detail::larger(near.sending, far.sending) +
+  const auto rounds = static_cast<double>(sent.rounds);
+  const double passes = rounds * (sent.kind == pattern::all_reduce ? 2 : 1);
+  const curve& each_round = links.curves[static_cast<std::size_t>(sent.kind)];
+  return (rounds > 0 ? rounds * each_round(detail::larger(near.sending, far.sending) / rounds) : 0) +
          (passes * ((near.hops * links.inside.latency) + (far.hops * links.between.latency)));
 }
 

@@ -5,9 +5,11 @@
 //   reduce-scatter  48    all-reduce  96    all-to-all  48    all-gather  192    collective-permute  64
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include <tessera/sharding/axes.hpp>
 #include <tessera/support/checked.hpp>
@@ -22,6 +24,10 @@ enum class pattern : std::uint8_t {
   all_to_all,      ///< Each gets one piece of every buffer.
   permute,         ///< Each gets the buffer of one other.
 };
+
+/// As HLO spells the collectives, in the order of the patterns.
+inline constexpr std::array<std::string_view, 5> pattern_names{"all-gather", "reduce-scatter", "all-reduce",
+                                                               "all-to-all", "collective-permute"};
 
 /// What one of `members` devices receives, if each starts with a buffer of `bytes`. It stops near INT64_MAX.
 [[nodiscard]] constexpr std::int64_t bytes_received(pattern kind, std::int64_t bytes, int members) noexcept {

@@ -13,6 +13,9 @@ namespace tessera::driver {
 /// Keys that it does not know are passed over, as later releases may add some.
 [[nodiscard]] result<cost::machine> parse_machine(std::string_view json);
 
+/// Law: parse_machine gives the same machine back.
+[[nodiscard]] std::string print_machine(const cost::machine& cluster);
+
 /// The built-in machine of this name, or else the one in the file at this path.
 [[nodiscard]] result<cost::machine> find_machine(const std::string& name_or_path);
 

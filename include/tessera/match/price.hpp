@@ -35,27 +35,29 @@ inline result<std::int64_t> bytes_received(const op& collective, std::int64_t by
   return largest == 1 ? 0 : cost::bytes_received(pattern_of(collective.code()), bytes, largest);
 }
 
-/// Of a collective in which the busiest device receives `received` bytes. Its dearest pair or group decides.
-inline result<double> price_of(const op& collective, std::int64_t received, device_counts counts,
-                               const cost::prices& prices) {
-  if (received == 0) return 0.0;
+/// Calls `take` with a cost::transfer for each way in which the collective's groups or pairs may lie. Of very many
+/// pairs it takes about 1,024, spread over all, so that its time does not grow with the devices.
+template <class Take>
+result<void> for_each_transfer(const op& collective, std::int64_t received, device_counts counts, Take take) {
+  constexpr int most_pairs = 1024;
   cost::transfer sent{.kind = pattern_of(collective.code()), .bytes = static_cast<double>(received)};
-  if (prices.is_uniform()) return prices.of(sent);
-  double dearest = 0;
   if (const auto* permute = collective.get_if<collective_permute_op>()) {
     TESSERA_TRY_ASSIGN(const group_mode mode, mode_of(collective));
     const int stride = detail::ids_of(mode, counts).axis.stride;
-    for (int index = 0; index < permute->source_target_pairs.size(); ++index) {
-      const auto [source, target] = permute->source_target_pairs[index];
+    const device_pairs& pairs = permute->source_target_pairs;
+    const int step = ceil_div(pairs.size(), most_pairs) | 1;  // An odd one meets every place in a node.
+    for (int index = pairs.size() - 1; index >= 0; index -= step) {
+      const auto [source, target] = pairs[index];
       sent.only = {source * stride, target * stride};
-      if (source != target) dearest = std::max(dearest, prices.of(sent));
+      if (source != target) take(sent);
     }
-    return dearest;
+    return {};
   }
   TESSERA_TRY_ASSIGN(const collective_groups groups, groups_of(collective, counts));
   if (groups.members) {
     sent.axes = *groups.members;
-    return prices.of(sent);
+    take(sent);
+    return {};
   }
   for (int group = 0; group < groups.devices.group_count(); ++group) {
     const digit all{groups.devices.group_size(group), 1};
@@ -63,8 +65,19 @@ inline result<double> price_of(const op& collective, std::int64_t received, devi
     for (int index = 0; int& device : listed) device = groups.devices.member(group, index++);
     sent.axes = {&all, 1};
     sent.device_order = listed;
-    dearest = std::max(dearest, prices.of(sent));
+    take(sent);
   }
+  return {};
+}
+
+/// Of a collective in which the busiest device receives `received` bytes. Its dearest pair or group decides.
+inline result<double> price_of(const op& collective, std::int64_t received, device_counts counts,
+                               const cost::prices& prices) {
+  if (received == 0) return 0.0;
+  if (prices.is_uniform()) return prices.of({.bytes = static_cast<double>(received)});
+  double dearest = 0;
+  TESSERA_TRY(for_each_transfer(collective, received, counts,
+                                [&](const cost::transfer& sent) { dearest = std::max(dearest, prices.of(sent)); }));
   return dearest;
 }
 

@@ -3,14 +3,18 @@
 #include <tuple>
 
 #include <tessera/exec/plan.hpp>
-#include <tessera/hlo/detail/flops.hpp>
+#include <tessera/hlo/detail/trip_count.hpp>
 #include <tessera/hlo/verify.hpp>
 #include <tessera/hlo/views.hpp>
+#include <tessera/report/detail/advise.hpp>
+#include <tessera/report/detail/arithmetic.hpp>
 #include <tessera/report/detail/causes.hpp>
+#include <tessera/report/detail/outcome.hpp>
 #include <tessera/report/detail/predict_memory.hpp>
 #include <tessera/report/detail/predict_time.hpp>
 #include <tessera/report/detail/traffic.hpp>
 #include <tessera/report/explain.hpp>
+#include <tessera/report/meshes.hpp>
 
 namespace tessera::report {
 namespace detail::explain_impl {
@@ -27,22 +31,13 @@ inline user_table first_users(const hlo::module& program) {
   return users;
 }
 
-/// Of each instruction, in one run.
-inline std::vector<double> total_flops(const hlo::module& program, const std::function<double(instruction_id)>& once) {
-  std::vector<double> flops;
-  for (const frequency how_often : frequencies(program, once)) {
-    flops.push_back(once(instruction_id{static_cast<std::uint32_t>(flops.size())}) *
-                    static_cast<double>(how_often.counted_runs));
-  }
-  return flops;
-}
-
 inline std::vector<axis_total> totals_of(std::span<const collective> collectives) {
   std::map<std::vector<std::string>, axis_total> by_axes;
   for (const collective& each : collectives) {
     if (!each.is_counted) continue;
     axis_total& total = by_axes[each.axes];
-    total = {each.axes, capped_sum(total.bytes, each.bytes), capped_sum(total.runs, each.runs)};
+    total = {each.axes, capped_sum(total.bytes, each.bytes), capped_sum(total.runs, each.runs),
+             total.seconds + each.seconds, total.exposed_seconds + each.exposed_seconds};
   }
   std::vector<axis_total> totals;
   totals.reserve(by_axes.size());
@@ -56,10 +51,10 @@ inline std::vector<axis_total> totals_of(std::span<const collective> collectives
 class reporter {
  public:
   /// Without a trace, the source is its own per-device program.
-  reporter(const hlo::module& source, const partition_trace* trace)
-      : sources_(source),
+  reporter(const source_index& sources, const partition_trace* trace)
+      : sources_(sources),
         trace_(trace),
-        program_(trace != nullptr ? trace->program : source),
+        program_(trace != nullptr ? trace->program : sources.program()),
         counts_(program_.header.counts()) {}
 
   result<explanation> run(const mesh& given, const cost::machine* cluster) && {
@@ -74,21 +69,12 @@ class reporter {
       TESSERA_TRY_ASSIGN(found_.grid, mesh_of(sources_.program(), program_, counts_));
     }
     TESSERA_TRY(check_mesh());
-    TESSERA_TRY(add_collectives());
-    add_flops();
+    TESSERA_TRY_ASSIGN(const traffic sent, traffic_of(program_, counts_));
     if (trace_ != nullptr) add_assumptions();
-    result<memory_use> memory = predict_memory(program_, counts_, [&](auto id) { return sources_(source_of(id)); });
-    const result<std::int64_t> on_cpu = memory ? bytes_on_cpu(program_, counts_) : memory.error();
-    if (on_cpu) {
-      found_.memory = *std::move(memory);
-      found_.memory->cpu_executor_bytes = *on_cpu;
-    } else {
-      found_.why_no_memory = on_cpu.error().message();
-    }
-    if (cluster != nullptr) {
-      TESSERA_TRY(check_valid(*cluster));
-      TESSERA_TRY_ASSIGN(found_.time, predict_time(program_, counts_, *cluster));
-    }
+    TESSERA_TRY(add_forecasts(cluster));
+    TESSERA_TRY(add_collectives(sent));
+    add_flops();
+    add_uncounted(sent);
     return std::move(found_);
   }
 
@@ -108,21 +94,34 @@ class reporter {
     return id && trace_ != nullptr ? program_.origin_of(*id).instruction : id;
   }
 
-  result<void> add_collectives() {
-    std::vector<std::int64_t> bytes;
-    for (const instruction_id id : hlo::all_instructions(program_)) {
-      result<std::int64_t> received = bytes_received(program_, id, counts_);
-      if (!received) return std::move(received).error().or_at(program_.place_of(id));
-      bytes.push_back(*received);
+  result<void> add_forecasts(const cost::machine* cluster) {
+    const source_finder finder = [&](std::optional<instruction_id> id) { return sources_(source_of(id)); };
+    TESSERA_TRY_ASSIGN(const kernel_program kernels, kernels_of(program_));
+    if (result<memory_use> memory = predict_memory(kernels, finder, true)) {
+      found_.memory = *std::move(memory);
+      found_.memory->cpu_executor_bytes = bytes_on_cpu(program_, counts_);
+    } else {
+      found_.why_no_memory = memory.error().message();
     }
-    const auto how_often =
-        frequencies(program_, [&](instruction_id id) { return static_cast<double>(bytes[index_of(id)]); });
+    if (cluster == nullptr) return {};
+    TESSERA_TRY(check_valid(*cluster));
+    TESSERA_TRY_ASSIGN(forecast foreseen, predict_time(kernels, counts_, *cluster, finder));
+    found_.time = std::move(foreseen.time);
+    found_.memory_limit = cluster->memory_bytes;
+    transfer_times_ = std::move(foreseen.transfers);
+    for (const std::string& each : foreseen.assumptions) found_.assumptions.push_back({{}, each});
+    return {};
+  }
+
+  result<void> add_collectives(const traffic& sent) {
+    const std::vector<std::int64_t>& bytes = sent.bytes_each;
+    found_.bytes = sent.bytes;
     const auto users = first_users(sources_.program());
     const axis_namer names(found_.grid, counts_);
     std::multimap<std::int64_t, collective, std::greater<>> by_bytes;
     for (const instruction_id id : hlo::all_instructions(program_)) {
       const std::size_t index = index_of(id);
-      const auto [runs, counted_runs, is_guessed] = how_often[index];
+      const auto [runs, counted_runs, is_guessed] = sent.how_often[index];
       if (bytes[index] == 0 || runs == 0) continue;
       collective each{.code = *transfer_of(program_.opcode_of(id)),
                       .received = program_.shape_of(id),
@@ -130,7 +129,8 @@ class reporter {
                       .runs = counted_runs > 0 ? counted_runs : runs,
                       .runs_are_guessed = is_guessed,
                       .is_counted = counted_runs > 0,
-                      .source = sources_(source_of(id))};
+                      .source = sources_(source_of(id)),
+                      .arrays = arrays_received(program_, id)};
       each.bytes = capped_product(each.bytes_each, each.runs);
       TESSERA_TRY_ASSIGN(each.axes, names.axes_of(program_.op_of(id)));
       if (trace_ != nullptr && trace_->causes.contains(id)) {
@@ -140,7 +140,10 @@ class reporter {
       } else {
         each.cause = "It brings a result to where the program returns it.";
       }
-      if (each.is_counted) found_.bytes = capped_sum(found_.bytes, each.bytes);
+      if (found_.time) {
+        each.seconds = transfer_times_[id].seconds;
+        each.exposed_seconds = transfer_times_[id].exposed;
+      }
       const std::int64_t key = each.bytes;
       by_bytes.emplace(key, std::move(each));
     }
@@ -151,22 +154,41 @@ class reporter {
 
   void add_assumptions() {
     for (const instruction_id call : trace_->assumed_calls) {
-      found_.assumptions.push_back({sources_(call),
-                                    "Its custom_partitioning callbacks cannot be called here, so it is assumed to run "
-                                    "on its operands as they lie, as far as its declared rule allows."});
+      std::string content =
+          "Its custom_partitioning callbacks cannot be called here, so it is assumed to run on its operands as they "
+          "lie, as far as its declared rule allows.";
+      if (arithmetic_of(sources_.program(), call))
+        content +=
+            " By its operands it is cuDNN attention. Its mask cannot be read; a causal one would halve its FLOPs.";
+      found_.assumptions.push_back({sources_(call), std::move(content)});
+    }
+  }
+
+  void add_uncounted(const traffic& sent) {
+    found_.guessed_loops = sent.guessed_loops.size();
+    for (const instruction_id id : sent.guessed_loops) {
+      const text words =
+          concat("Its trips are known only at run time, and are taken to be ", hlo::detail::guessed_trips, '.');
+      found_.assumptions.push_back({sources_(source_of(id)), std::string(words.view())});
+    }
+    for (const instruction_id id : sent.uncounted) {
+      const std::int64_t runs = sent.how_often[index_of(id)].runs;
+      const auto* const call = program_.op_of(id).get_if<custom_call_op>();
+      found_.uncounted.push_back({sources_(source_of(id)),
+                                  call != nullptr ? call->custom_call_target : std::string(program_.op_of(id).name()),
+                                  runs});
     }
   }
 
   void add_flops() {
-    const std::vector<double> done =
-        total_flops(program_, [&](instruction_id id) { return hlo::detail::flops_of(program_, id); });
+    const std::vector<double> done = flops_in_one_run(program_);
     for (const double flops : done) found_.flops += flops;
     if (trace_ == nullptr) return;
 
     const hlo::module& source = sources_.program();
-    const std::vector<double> needed = total_flops(source, [&](instruction_id id) {
+    const std::vector<double> needed = flops_in_one_run(source, [&](instruction_id id) {
       const auto ways = trace_->manual_ways.find(id);
-      return hlo::detail::flops_of(source, id) * (ways == trace_->manual_ways.end() ? 1 : ways->second);
+      return ways == trace_->manual_ways.end() ? 1 : ways->second;
     });
     std::vector<double> by_source(source.instruction_count());
     for (const instruction_id id : hlo::all_instructions(program_)) {
@@ -175,35 +197,67 @@ class reporter {
     found_.redundant_flops = 0;
     for (std::uint32_t index = 0; index < by_source.size(); ++index) {
       const double excess = by_source[index] - (needed[index] / counts_.partitions);
-      if (needed[index] == 0 || excess < 1) continue;
-      found_.redundant.push_back({sources_(instruction_id{index}), excess});
+      if (needed[index] == 0 || excess < std::max(1.0, 1e-9 * by_source[index])) continue;
+      found_.redundant.push_back({sources_(instruction_id{index}), excess, source.shape_of(instruction_id{index})});
       *found_.redundant_flops += excess;
     }
     std::ranges::sort(found_.redundant, {},
                       [](const redundant_work& each) { return std::pair(-each.flops, each.source.place.offset); });
   }
 
-  source_index sources_;
+  const source_index& sources_;
   const partition_trace* trace_;
   const hlo::module& program_;
   device_counts counts_;
   explanation found_;
+  id_vector<instruction_id, transfer_time> transfer_times_;
 };
+
+inline result<explanation> explain_as_given(const hlo::module& program, const spmd_options& options, const mesh& grid,
+                                            const advice_options& advising) {
+  std::vector<warning> warnings;
+  std::vector<source_span> places;
+  spmd_options listening = tolerating_excess(options);
+  listening.log.write = [&](const log_entry& entry) {
+    if (options.log.write) options.log.write(entry);
+    if (entry.level != log_level::warning) return;
+    warnings.push_back({.content = std::string(entry.message)});
+    places.push_back(entry.place);
+  };
+  if (!options.log.write) listening.log.most_detailed = log_level::warning;
+  TESSERA_TRY_ASSIGN(const partition_trace trace, tessera::detail::trace_partition(program, listening));
+
+  const source_index sources(program);
+  TESSERA_TRY_ASSIGN(explanation found,
+                     reporter(sources, &trace).run(grid, options.machine ? &*options.machine : nullptr));
+  if (options.memory) found.memory_limit = options.memory->bytes;
+  if (!places.empty()) {
+    for (auto each = warnings.begin(); source_op & source : sources_at(program, places))
+      each++->source = std::move(source);
+  }
+  found.warnings = std::move(warnings);
+  if (advising.trials != 0) found.advice = advise(sources, options, found, advising);
+  return found;
+}
 
 }  // namespace detail::explain_impl
 
-result<explanation> explain(const hlo::module& program, const spmd_options& options, const mesh& grid) {
-  // A program that does not fit is the one that most needs a report.
-  spmd_options lenient = options;
-  if (lenient.memory) lenient.memory->excess_is_error = false;
-  TESSERA_TRY_ASSIGN(const auto trace, tessera::detail::trace_partition(program, lenient));
-  return detail::explain_impl::reporter(program, &trace).run(grid, options.machine ? &*options.machine : nullptr);
+result<explanation> explain(const hlo::module& program, const spmd_options& options, const mesh& grid,
+                            const advice_options& advising) {
+  if (grid.empty() || !named_mesh(program))
+    return detail::explain_impl::explain_as_given(program, options, grid, advising);
+  if (options.devices.value_or(grid.device_count()) != grid.device_count())
+    return invalid_input(grid, " does not have the program's ", *options.devices, " partitions");
+  if (!options.assume_verified) TESSERA_TRY(hlo::verify(program));
+  TESSERA_TRY_ASSIGN(const hlo::module moved, on_mesh(program, grid));
+  return detail::explain_impl::explain_as_given(moved, detail::options_on(grid, options), *named_mesh(moved), advising);
 }
 
 result<explanation> explain_partitioned(const hlo::module& per_device, const mesh& grid,
                                         const std::optional<cost::machine>& cluster) {
   TESSERA_TRY(hlo::verify(per_device));
-  return detail::explain_impl::reporter(per_device, nullptr).run(grid, cluster ? &*cluster : nullptr);
+  const detail::source_index sources(per_device);
+  return detail::explain_impl::reporter(sources, nullptr).run(grid, cluster ? &*cluster : nullptr);
 }
 
 }  // namespace tessera::report

@@ -12,23 +12,25 @@ constexpr std::size_t named_buffers = 4;
 inline result<memory_peak> peak_of(const hlo::module& per_device) {
   const auto source_of = [&](std::optional<hlo::instruction_id> id) {
     // A reshard has no name of its own, but what it moves has.
-    while (id && !per_device.place_of(*id).known() && !per_device.operands(*id).empty())
-      id = per_device.operands(*id)[0];
+    while (id && per_device.name_of(*id).empty() && !per_device.operands(*id).empty()) id = per_device.operands(*id)[0];
     return id ? source_op{.name = std::string(per_device.name_of(*id)), .place = per_device.place_of(*id)}
               : source_op{};
   };
-  TESSERA_TRY_ASSIGN(const memory_use use, predict_memory(per_device, per_device.header.counts(), source_of));
-  std::int64_t arguments = 0;
-  for (const held_buffer& each : use.buffers) arguments += each.kind == buffer_kind::argument ? each.bytes : 0;
-  text words = concat("arguments take ", arguments, ", and the largest arrays are");
-  std::string_view separator = " ";
+  TESSERA_TRY_ASSIGN(const kernel_program kernels, kernels_of(per_device));
+  TESSERA_TRY_ASSIGN(const memory_use use, predict_memory(kernels, source_of));
+  text words;
+  std::string_view separator;
   for (const held_buffer& each : std::span(use.buffers).first(std::min(use.buffers.size(), named_buffers))) {
     words << std::exchange(separator, ", ");
-    if (each.source.name.empty()) words << "constants";
+    if (each.source.name.empty()) words << (each.kind == buffer_kind::constant ? text("constants") : concat(each.held));
     if (!each.source.name.empty()) words << '%' << each.source.name;
     words << " (" << each.bytes << ')';
   }
-  return memory_peak{use.peak_bytes, use.peak_at.name, use.peak_at.place, std::string(words.view())};
+  const auto named =
+      std::ranges::find_if(use.buffers, [](const held_buffer& each) { return !each.source.name.empty(); });
+  const source_op& at = use.peak_at.name.empty() && named != use.buffers.end() ? named->source : use.peak_at;
+  return memory_peak{use.peak_bytes, at.name, at.place, std::string(words.view()),
+                     use.by_role[static_cast<std::size_t>(array_role::argument)]};
 }
 
 }  // namespace detail::memory_impl

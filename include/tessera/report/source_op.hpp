@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,7 +19,9 @@ struct source_op {
 
   std::string op_name;    ///< The frontend's name for it, from its metadata.
   std::string file;       ///< Of the user's code, from its metadata.
-  std::int64_t line = 0;  ///< In that file, or 0.
+  std::int64_t line = 0;  ///< In that file, or 0. Frames inside installed packages, such as Flax, are passed over.
+
+  std::optional<hlo::instruction_id> id;  ///< Its handle in the module.
 };
 
 /// The instruction that starts at each place, such as that of an error or a warning. All is empty where none does.

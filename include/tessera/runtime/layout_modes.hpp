@@ -19,6 +19,9 @@
 
 namespace tessera {
 
+/// XLA's number for the host's memory.
+inline constexpr int host_memory_space = 5;
+
 /// Who chooses a layout.
 enum class layout_choice {
   compact,    ///< `default`: the backend's usual layout for a tile.

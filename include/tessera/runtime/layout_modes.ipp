@@ -18,7 +18,6 @@ struct keys {
 
 constexpr keys argument_keys{"arg_layout_modes", "arg_memory_spaces"};
 constexpr keys result_keys{"out_layout_modes", "out_memory_spaces"};
-constexpr int host_memory_space = 5;
 
 /// The entry's parameters, or its root.
 using end_list = std::span<const hlo::instruction_id>;

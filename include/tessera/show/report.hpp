@@ -11,6 +11,7 @@
 
 #include <tessera/hlo/source_file.hpp>
 #include <tessera/report/explain.hpp>
+#include <tessera/report/meshes.hpp>
 
 namespace tessera::show {
 
@@ -30,8 +31,15 @@ enum class html_form {
   element,  ///< One `div` for another page, such as a notebook.
 };
 
-/// With pictures of tiles and a chart of memory. It needs no other file, and has no script.
+/// With pictures of tiles, timelines and a chart of memory. It needs no other file, and has no script.
 [[nodiscard]] std::string to_html(const report::explanation& found, const source_file& source,
                                   html_form form = html_form::page);
+
+///@{
+/// The same formats for a sweep.
+[[nodiscard]] std::string to_text(const report::mesh_ranking& ranking, std::size_t rows = default_rows);
+[[nodiscard]] std::string to_json(const report::mesh_ranking& ranking);
+[[nodiscard]] std::string to_html(const report::mesh_ranking& ranking, html_form form = html_form::page);
+///@}
 
 }  // namespace tessera::show

@@ -37,10 +37,11 @@ struct windowed_einsum_options {
 
 /// The most that a device holds while it runs a per-device program.
 struct memory_peak {
-  std::int64_t bytes = 0;   ///< All that it holds then.
-  std::string instruction;  ///< The name of the op that runs then.
-  source_span place;        ///< Of that op.
-  std::string holders;      ///< The largest arrays, in words.
+  std::int64_t bytes = 0;           ///< All that it holds then.
+  std::string instruction;          ///< The name of the op that runs then.
+  source_span place;                ///< Of that op.
+  std::string holders;              ///< The largest arrays, in words.
+  std::int64_t argument_bytes = 0;  ///< The part that no choice of the partitioner changes.
 };
 
 /// What a device may hold. report::within_memory makes one that counts as the report does.

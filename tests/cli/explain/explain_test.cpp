@@ -16,8 +16,9 @@ ENTRY main {
 TEST_CASE_FIXTURE(workspace, "explain lists each collective with its axes, source and cause") {
   const ending table = shell("tessera explain m.hlo --mesh columns=4");
   CHECK(table.status == 0);
-  CHECK(has(table.out, "row_sums on 4 devices: columns=4\n\nEach device receives 12 B.\n"));
-  CHECK(has(table.out, "12 B  1     all-reduce  columns  %y"));
+  CHECK(has(table.out, "row_sums on 4 devices: columns=4\n\nMemory   Each device holds at most "));
+  CHECK(has(table.out, "Each device receives 12 B.\n"));
+  CHECK(has(table.out, "12 B  1     all-reduce  f32[2]  columns  %y"));
   CHECK(has(table.out, "m.hlo:10"));
   CHECK(has(table.out, "the annotation of %x, [-, columns]"));
   CHECK(has(shell("tessera explain m.hlo --format json").out, "\n  \"bytes\": 12,"));
@@ -37,6 +38,36 @@ TEST_CASE_FIXTURE(workspace, "names stay text in each format") {
     CHECK(page.find(markup) == std::string::npos);
   CHECK(has(shell("tessera explain m.hlo --format json").out, R"("op_name": "<script>\"a\\b\"\u001b[2J�")"));
   CHECK(has(shell("tessera explain m.hlo").out, "<script>\"a\\b\"�[2J� at </td>.py:5"));
+}
+
+TEST_CASE_FIXTURE(workspace, "explain folds layers, and has its warnings and what it cannot count in each format") {
+  text source("ENTRY e {\nv0 = f32[8] parameter(0), sharding={devices=[4]<=[4]}\n");
+  for (int layer = 1; layer <= 3; ++layer)
+    source << 'v' << layer << " = f32[8] custom-call(v" << layer - 1
+           << "), custom_call_target=\"<mine>\", sharding={devices=[4]<=[4]}\n";
+  write("m.hlo", source << '}');
+  const std::string table = shell("tessera explain m.hlo").out;
+  CHECK(has(table, "72 B  3     all-gather  f32[8]  axis_0  %v1 and 2 alike"));
+  CHECK(has(table, "3 ops whose arithmetic is not counted"));
+  CHECK(has(shell("tessera explain m.hlo --format json").out, "\"warnings\": [\n"));
+  const std::string page = shell("tessera explain m.hlo --format html --machine h100").out;
+  for (const std::string_view part : {"The partitioner gave warnings", "&lt;mine&gt;", "aria-label=\"Timeline\""})
+    CHECK(has(page, part));
+}
+
+TEST_CASE_FIXTURE(workspace, "explain partitions for another mesh, sweeps, and compares") {
+  write("m.hlo", replaced(replaced(with_markup, "<i>&", "x"), "<i>&", "x"));
+  CHECK(has(shell("tessera explain m.hlo --mesh x=8").out, "Each device receives 28 B."));
+  CHECK(shell("tessera explain m.hlo --mesh x=3").failed_with(2, "m.hlo:3:3: error: %x: dimension 0 of f32[8]"));
+  CHECK(has(shell("tessera explain m.hlo --sweep --devices 2").out, "Best     x=2"));
+  CHECK(has(shell("tessera explain m.hlo --sweep --format json").out, "\"bytes\": 24"));
+  CHECK(shell("tessera explain m.hlo --sweep --devices 3").failed_with(2, "no shape of the mesh will do"));
+  CHECK(has(shell("tessera partition m.hlo | tessera explain m.hlo --against -").out,
+            "24 B in 1  24 B in 1  all-gather"));
+  CHECK(shell("tessera explain m.hlo --against m.hlo").failed_with(2, "in the program to compare with"));
+  CHECK(shell("tessera partition m.hlo | tessera explain m.hlo --against - --mesh x=8").failed_with(2, "4 partitions"));
+  CHECK(has(shell("tessera explain m.hlo").out, "Advice   "));
+  CHECK(shell("tessera explain m.hlo --no-advice").out.find("Advice") == std::string::npos);
 }
 
 TEST_CASE_FIXTURE(workspace, "propagate annotates each instruction, and its output partitions alike") {

@@ -1,5 +1,6 @@
 // Choices that only pay together, by bytes, by time and within memory.
 
+#include <tessera/cost/built_in_machines.hpp>
 #include <tessera/hlo/parse.hpp>
 #include <tessera/report/explain.hpp>
 #include <tessera/spmd/partition.hpp>

@@ -57,6 +57,15 @@ enum class marker_kind {
 inline constexpr auto identity_targets = std::to_array<std::string_view>(
     {"LayoutConstraint", "MoveToDevice", "MoveToHost", "PinToDevice", "PinToDeviceSram", "annotate_device_placement"});
 
+/// The frontend attribute in which `annotate_device_placement` names a memory.
+inline constexpr std::string_view placement_key = "_xla_buffer_placement";
+
+/// `memory` is the value of the call's `placement_key`.
+[[nodiscard]] inline bool moves_to_host(const custom_call_op& call, std::optional<std::string_view> memory) noexcept {
+  return call.custom_call_target == "MoveToHost" ||
+         (call.custom_call_target == "annotate_device_placement" && memory && memory->ends_with("host"));
+}
+
 /// The frontend attribute of a custom call that is to stay although it claims no side effect.
 inline constexpr std::string_view keep_attribute = "tessera.keep";
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <set>
 
-#include <tessera/hlo/shardy.hpp>
 #include <tessera/ir/channel.hpp>
 #include <tessera/report/detail/axis_namer.hpp>
+#include <tessera/report/meshes.hpp>
 #include <tessera/reshard/detail/device_mapping.hpp>
 #include <tessera/sharding/detail/scattered_search.hpp>
 #include <tessera/sharding/partition_spec.hpp>
@@ -56,19 +56,12 @@ inline bool reaches(axis_span moved, digit axis) noexcept {
 }  // namespace axis_namer_impl
 
 result<mesh> mesh_of(const hlo::module& program, const hlo::module& per_device, device_counts counts) {
-  const auto fits = [&](const mesh& grid) { return !grid.is_maximal() && grid.device_count() == counts.partitions; };
-  if (const hlo::shardy_reader shardy(program); shardy.header() && shardy.header()->meshes) {
-    for (const auto& [name, grid] : *shardy.header()->meshes) {
-      if (fits(grid)) return grid;
-    }
-  }
+  if (const std::optional<mesh> named = named_mesh(program); named && named->device_count() == counts.partitions)
+    return *named;
   axis_namer_impl::boundaries cuts(counts.partitions);
   for (std::uint32_t index = 0; index < program.sharding_count(); ++index) {
     const sharding& given = program[hlo::sharding_id{index}];
-    for (const sharding& leaf : given.is_tuple() ? given.elements() : std::span(&given, 1)) {
-      if (leaf.names() != nullptr && fits(leaf.names()->mesh)) return leaf.names()->mesh;
-      cuts.add(leaf);
-    }
+    for (const sharding& leaf : given.is_tuple() ? given.elements() : std::span(&given, 1)) cuts.add(leaf);
   }
   for (std::uint32_t index = 0; index < per_device.op_count(); ++index) {
     const op& operation = per_device[hlo::op_id{index}];

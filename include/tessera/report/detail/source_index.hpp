@@ -1,6 +1,7 @@
 // Finds where in the user's code an instruction comes from, by its metadata.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <tessera/hlo/detail/text/stack_frames.hpp>
@@ -8,6 +9,9 @@
 #include <tessera/report/source_op.hpp>
 
 namespace tessera::report::detail {
+
+/// Gives the source of an instruction of the per-device program.
+using source_finder = std::function<source_op(std::optional<hlo::instruction_id>)>;
 
 /// It refers to the module.
 class source_index {

@@ -25,6 +25,9 @@ namespace tessera::report::detail {
 /// The collective that the opcode is or starts, or recv.
 [[nodiscard]] std::optional<opcode> transfer_of(opcode code) noexcept;
 
+/// Of a collective.
+[[nodiscard]] std::vector<shape> arrays_received(const hlo::module& program, hlo::instruction_id id);
+
 /// By one device, each time the instruction runs.
 [[nodiscard]] result<std::int64_t> bytes_received(const hlo::module& program, hlo::instruction_id id,
                                                   device_counts counts);
@@ -38,5 +41,20 @@ struct frequency {
 /// For each instruction, in one run of the program. The costs say which branches are costliest.
 [[nodiscard]] std::vector<frequency> frequencies(const hlo::module& program,
                                                  const std::function<double(hlo::instruction_id)>& cost_of);
+
+struct traffic {
+  std::vector<std::int64_t> bytes_each;  ///< For each instruction, as is `how_often`.
+  std::vector<frequency> how_often;
+  std::int64_t bytes = 0;  ///< In one run of the program.
+  // What the figures leave out, among the instructions that run.
+  std::vector<hlo::instruction_id> uncounted;
+  std::vector<hlo::instruction_id> guessed_loops;
+};
+
+[[nodiscard]] result<traffic> traffic_of(const hlo::module& program, device_counts counts);
+
+/// For each instruction. `copies_of` says for how many of it each counts.
+[[nodiscard]] std::vector<double> flops_in_one_run(const hlo::module& program,
+                                                   const std::function<double(hlo::instruction_id)>& copies_of = {});
 
 }  // namespace tessera::report::detail

@@ -3,7 +3,9 @@
 
 #include <tessera/hlo/call_order.hpp>
 #include <tessera/hlo/detail/trip_count.hpp>
+#include <tessera/hlo/views.hpp>
 #include <tessera/match/price.hpp>
+#include <tessera/report/detail/arithmetic.hpp>
 #include <tessera/report/detail/traffic.hpp>
 
 namespace tessera::report::detail {
@@ -19,15 +21,23 @@ std::optional<opcode> transfer_of(opcode code) noexcept {
   return is_collective(work) || work == opcode::recv ? std::optional(work) : std::nullopt;
 }
 
+std::vector<shape> arrays_received(const hlo::module& program, hlo::instruction_id id) {
+  const opcode code = program.opcode_of(id);
+  const shape& given = program.shape_of(id);
+  const bool has_context = is_start(code) && code != opcode::all_reduce_start && given.elements.size() > 1;
+  std::vector<shape> arrays;
+  for (const shape* leaf : leaves(has_context ? given.elements[receives_data(code) ? 0 : 1] : given))
+    arrays.push_back(array_shape(leaf->type, leaf->sizes));
+  return arrays;
+}
+
 result<std::int64_t> bytes_received(const hlo::module& program, hlo::instruction_id id, device_counts counts) {
   const std::optional<opcode> code = transfer_of(program.opcode_of(id));
-  const shape& given = program.shape_of(id);
   if (!code) return 0;
-  if (receives_data(*code)) return given.elements.empty() ? 0 : bytes_in(given.elements[0]);
   const op& collective = program.op_of(id);
   if (match::pattern_of(*code) == cost::pattern::permute) {
-    const bool starts = is_start(collective.code()) && given.elements.size() > 1;
-    return match::bytes_received(collective, bytes_in(starts ? given.elements[1] : given), counts);
+    const std::int64_t bytes = bytes_in(tuple_shape(arrays_received(program, id)));
+    return receives_data(*code) ? bytes : match::bytes_received(collective, bytes, counts);
   }
   std::int64_t total = 0;
   for (const hlo::instruction_id operand : program.operands(id)) {
@@ -80,6 +90,38 @@ std::vector<frequency> frequencies(const hlo::module& program,
     }
   }
   return found;
+}
+
+result<traffic> traffic_of(const hlo::module& program, device_counts counts) {
+  traffic found;
+  for (const hlo::instruction_id id : hlo::all_instructions(program)) {
+    result<std::int64_t> received = bytes_received(program, id, counts);
+    if (!received) return std::move(received).error().or_at(program.place_of(id));
+    found.bytes_each.push_back(*received);
+  }
+  found.how_often =
+      frequencies(program, [&](hlo::instruction_id id) { return static_cast<double>(found.bytes_each[index_of(id)]); });
+  for (const hlo::instruction_id id : hlo::all_instructions(program)) {
+    const frequency& own = found.how_often[index_of(id)];
+    if (own.runs == 0) continue;
+    found.bytes = capped_sum(found.bytes, capped_product(found.bytes_each[index_of(id)], own.counted_runs));
+    if (!arithmetic_of(program, id)) found.uncounted.push_back(id);
+    if (repeats_callees(program.opcode_of(id)) && !hlo::detail::trip_count(program, id))
+      found.guessed_loops.push_back(id);
+  }
+  return found;
+}
+
+std::vector<double> flops_in_one_run(const hlo::module& program,
+                                     const std::function<double(hlo::instruction_id)>& copies_of) {
+  std::vector<double> flops;
+  for (const hlo::instruction_id id : hlo::all_instructions(program))
+    flops.push_back(arithmetic_of(program, id).value_or(cost::work{}).flops * (copies_of ? copies_of(id) : 1));
+  const std::vector<frequency> how_often =
+      frequencies(program, [&](hlo::instruction_id id) { return flops[index_of(id)]; });
+  for (std::size_t index = 0; index < flops.size(); ++index)
+    flops[index] *= static_cast<double>(how_often[index].counted_runs);
+  return flops;
 }
 
 }  // namespace tessera::report::detail

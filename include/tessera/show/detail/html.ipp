@@ -9,7 +9,8 @@ constexpr std::string_view look = "font:15px/1.45 system-ui,sans-serif;color:#1c
 
 constexpr std::string_view rules =
     R"(h1{font-size:1.4rem;overflow-wrap:anywhere}h2{font-size:1.1rem;margin-top:2.2rem}
-table{border-collapse:collapse;width:100%}td,th{text-align:left;vertical-align:top;padding:.35rem .6rem;border-top:1px solid #dde2e8}
+dl{display:grid;grid-template-columns:auto 1fr;gap:.4rem 1.2rem;background:#f1f4f8;padding:1rem}dt{font-weight:600}dd{margin:0;overflow-wrap:anywhere}
+table{border-collapse:collapse;width:100%;margin-top:1rem}td,th{text-align:left;vertical-align:top;padding:.35rem .6rem;border-top:1px solid #dde2e8}
 td{white-space:nowrap}td:last-child{white-space:normal;overflow-wrap:anywhere;width:100%}td:first-child,th:first-child{text-align:right}
 small{color:#5a6675}summary{cursor:pointer;color:#1f5fae}.bar{height:4px;background:#3b82d6;margin-left:auto}
 .tiles{display:flex;flex-wrap:wrap;gap:1rem}figure{margin:0;max-width:100%}svg{max-width:100%;height:auto})";

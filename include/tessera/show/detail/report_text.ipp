@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <tessera/show/detail/document.hpp>
 #include <tessera/show/detail/picture.hpp>
 #include <tessera/show/detail/printable.hpp>
-#include <tessera/show/detail/shown_report.hpp>
 
 namespace tessera::show {
 namespace detail::report_text_impl {
@@ -50,73 +50,39 @@ class text_table {
   std::vector<std::size_t> widths_;
 };
 
-template <class T>
-std::span<const T> first_of(const std::vector<T>& all, std::size_t rows) {
-  return std::span(all).first(std::min(rows, all.size()));
+std::string text_of(const table& given, std::size_t most_rows) {
+  if (given.rows.empty()) return {};
+  const auto with_source = [&](std::vector<std::string> cells, const std::string& label, const std::string& location) {
+    if (given.has_sources) cells.insert(cells.end(), {label, location});
+    return cells;
+  };
+  text_table drawn(with_source(given.headings, "source", ""));
+  for (const table_row& row : std::span(given.rows).first(std::min(most_rows, given.rows.size())))
+    drawn.add(with_source(row.cells, row.label, row.location), row.remark);
+  return drawn.finish(given.rows.size()) + (given.footnote.empty() ? "" : "  " + given.footnote + '\n');
 }
 
-std::string assumptions_section(const shown_report& shown, std::size_t rows) {
-  const std::vector<report::assumption>& all = shown.found.assumptions;
-  if (all.empty()) return {};
-  text_table table({"", "source", ""});
-  for (const report::assumption& each : first_of(all, rows))
-    table.add({"", label_of(each.source), shown.location_of(each.source)}, each.content);
-  return fmt::format("The figures rest on assumptions.\n{}\n", table.finish(all.size()));
-}
-
-std::string traffic_section(const shown_report& shown, std::size_t rows) {
-  const report::explanation& found = shown.found;
-  if (found.collectives.empty()) return "No device receives anything.\n";
-  text_table collectives({"bytes", "runs", "collective", "axes", "source", ""});
-  for (const report::collective& each : first_of(found.collectives, rows)) {
-    collectives.add({in_bytes(each.bytes), runs_of(each), std::string(name_of(each.code)), list_of(each.axes),
-                     label_of(each.source), shown.location_of(each.source)},
-                    each.cause);
+std::string text_of(const document& given, std::size_t most_rows) {
+  std::string out = printable(given.title) + "\n\n";
+  for (const auto& [topic, words] : given.summary) out += fmt::format("{:9}{}\n", topic, printable(words));
+  for (const section& each : given.sections) {
+    if (each.repeats_log) continue;
+    out += '\n' + printable(each.heading) + '\n';
+    for (const table& rows : each.tables)
+      out += (&rows == each.tables.data() || rows.rows.empty() ? "" : "\n") +
+             text_of(rows, rows.is_short ? SIZE_MAX : most_rows);
   }
-  const std::string legend = runs_legend(found);
-  text_table totals({"bytes", "runs", "axes"});
-  for (const report::axis_total& each : found.totals)
-    totals.add({in_bytes(each.bytes), std::to_string(each.runs), list_of(each.axes)});
-  return fmt::format("Each device receives {}.\n{}{}\nBy axis:\n{}", in_bytes(found.bytes),
-                     collectives.finish(found.collectives.size()), legend.empty() ? "" : "  " + legend + '\n',
-                     totals.finish(found.totals.size()));
-}
-
-std::string work_section(const shown_report& shown, std::size_t rows) {
-  const report::explanation& found = shown.found;
-  const std::string start = "Each device does " + in_flops(found.flops) + " in dots and convolutions";
-  if (!found.redundant_flops) return start + ".\n";
-  if (found.redundant.empty()) return start + ", none of them redundant.\n";
-  text_table table({"redundant", "source", ""});
-  for (const report::redundant_work& each : first_of(found.redundant, rows)) {
-    table.add({in_flops(each.flops), label_of(each.source), shown.location_of(each.source)});
-  }
-  return fmt::format("{}, {} of them redundant.\n{}", start, in_flops(*found.redundant_flops),
-                     table.finish(found.redundant.size()));
-}
-
-std::string memory_section(const shown_report& shown, std::size_t rows) {
-  if (!shown.found.memory) return "Memory cannot be predicted: " + printable(shown.found.why_no_memory) + '\n';
-  const report::memory_use& memory = *shown.found.memory;
-  text_table table({"bytes", "buffer", "source", ""});
-  for (const report::held_buffer& each : first_of(memory.buffers, rows)) {
-    table.add({in_bytes(each.bytes), role_of(each), label_of(each.source), shown.location_of(each.source)});
-  }
-  const std::string moment = memory.peak_at.opcode.empty() ? "" : ", at " + printable(label_of(memory.peak_at));
-  return fmt::format("Each device holds at most {}{}. Without donation, `tessera run` would take {} for all.\n{}",
-                     in_bytes(memory.peak_bytes), moment, in_bytes(memory.cpu_executor_bytes),
-                     table.finish(memory.buffers.size()));
+  return out;
 }
 
 }  // namespace detail::report_text_impl
 
 std::string to_text(const report::explanation& found, const source_file& source, std::size_t rows) {
-  using namespace detail::report_text_impl;
-  const detail::shown_report shown(found, source);
-  return fmt::format("{}\n\n{}{}{}\n{}\n{}", detail::printable(shown.heading()),
-                     found.time ? detail::printable(detail::time_of(found)) + "\n\n" : "",
-                     assumptions_section(shown, rows), traffic_section(shown, rows), work_section(shown, rows),
-                     memory_section(shown, rows));
+  return detail::report_text_impl::text_of(document_of(detail::shown_report(found, source)), rows);
+}
+
+std::string to_text(const report::mesh_ranking& ranking, std::size_t rows) {
+  return detail::report_text_impl::text_of(detail::document_of(ranking), rows);
 }
 
 }  // namespace tessera::show

@@ -8,7 +8,7 @@
 
 namespace tessera::show::detail {
 
-/// A report, and the words that its formats share. They hold the user's bytes as they are.
+/// A report, and the text that its places are in.
 class shown_report {
  public:
   shown_report(const report::explanation& explained, const source_file& source);
@@ -18,11 +18,11 @@ class shown_report {
   /// In the module's text, from 1. It is 0 if the op has no place.
   [[nodiscard]] std::size_t line_of(const report::source_op& source) const;
 
-  /// Its op_name and its place in the user's code, or else in the module's text.
-  [[nodiscard]] std::string location_of(const report::source_op& source) const;
+  /// In the user's code, or else in the module's text.
+  [[nodiscard]] std::string place_of(const report::source_op& source) const;
 
-  /// The module, its devices and its mesh.
-  [[nodiscard]] std::string heading() const;
+  /// Its op_name and its place.
+  [[nodiscard]] std::string location_of(const report::source_op& source) const;
 
  private:
   line_index lines_;
@@ -30,16 +30,12 @@ class shown_report {
 
 [[nodiscard]] std::string in_bytes(std::int64_t bytes);
 [[nodiscard]] std::string in_flops(double flops);
+[[nodiscard]] std::string in_seconds(double seconds);
 
-/// One sentence on the time of a run, or nothing without a machine.
-[[nodiscard]] std::string time_of(const report::explanation& found);
-[[nodiscard]] std::string runs_of(const report::collective& each);
-[[nodiscard]] std::string list_of(const std::vector<std::string>& axes);
+/// As in "data=2, model=4". Axes of size 1 are there only if asked for.
+[[nodiscard]] std::string sizes_of(const mesh& grid, bool with_ones = false);
 [[nodiscard]] std::string label_of(const report::source_op& source);
 [[nodiscard]] std::string_view name_of(report::buffer_kind kind);
-[[nodiscard]] std::string role_of(const report::held_buffer& buffer);
-
-/// What the marks of runs_of mean, if the report has any.
-[[nodiscard]] std::string runs_legend(const report::explanation& found);
+[[nodiscard]] std::string_view name_of(report::array_role role);
 
 }  // namespace tessera::show::detail

@@ -24,23 +24,14 @@ std::size_t shown_report::line_of(const report::source_op& source) const {
   return source.place.known() ? lines_.line_of(source.place) : 0;
 }
 
-std::string shown_report::location_of(const report::source_op& source) const {
-  std::string place;
-  if (!source.file.empty()) {
-    place = fmt::format("{}:{}", source.file, source.line);
-  } else if (source.place.known()) {
-    place = fmt::format("{}:{}", lines_.name(), line_of(source));
-  }
-  return source.op_name.empty() ? place : fmt::format("{} at {}", source.op_name, place);
+std::string shown_report::place_of(const report::source_op& source) const {
+  if (!source.file.empty()) return fmt::format("{}:{}", source.file, source.line);
+  return source.place.known() ? fmt::format("{}:{}", lines_.name(), line_of(source)) : std::string();
 }
 
-std::string shown_report::heading() const {
-  std::string words =
-      fmt::format("{} on {} device{}", found.module_name, found.partitions, found.partitions == 1 ? "" : "s");
-  for (std::string_view separator = ": "; const mesh_axis& axis : found.grid.axes()) {
-    if (axis.size > 1) words += fmt::format("{}{}={}", std::exchange(separator, ", "), axis.name.view(), axis.size);
-  }
-  return found.replicas == 1 ? words : fmt::format("{}, in each of {} replicas", words, found.replicas);
+std::string shown_report::location_of(const report::source_op& source) const {
+  const std::string place = place_of(source);
+  return fmt::format("{}{}{}", source.op_name, source.op_name.empty() || place.empty() ? "" : " at ", place);
 }
 
 std::string in_bytes(std::int64_t bytes) {
@@ -53,37 +44,18 @@ std::string in_flops(double flops) {
   return shown_report_impl::scaled(flops, 1000, units);
 }
 
-std::string time_of(const report::explanation& found) {
-  if (!found.time) return {};
-  const auto in_seconds = [](double seconds) {
-    constexpr std::array<std::string_view, 4> units{"ns", "us", "ms", "s"};
-    return seconds >= 1 ? fmt::format("{:.2f} s", seconds) : shown_report_impl::scaled(seconds * 1e9, 1000, units);
-  };
-  const report::step_time& time = *found.time;
-  return fmt::format(
-      "If nothing overlaps, a run takes {}: {} in products, {} in other ops, {} in collectives. The machine is {}.",
-      in_seconds(time.total()), in_seconds(time.products), in_seconds(time.memory), in_seconds(time.collectives),
-      time.machine);
+std::string in_seconds(double seconds) {
+  constexpr std::array<std::string_view, 4> units{"ns", "us", "ms", "s"};
+  if (seconds < 1e-9) return "0 s";
+  return seconds >= 1 ? fmt::format("{:.2f} s", seconds) : shown_report_impl::scaled(seconds * 1e9, 1000, units);
 }
 
-std::string runs_of(const report::collective& each) {
-  const std::string runs = fmt::format("{}{}", each.runs, each.runs_are_guessed ? "?" : "");
-  return each.is_counted ? runs : '(' + runs + ')';
-}
-
-std::string runs_legend(const report::explanation& found) {
-  std::vector<std::string_view> remarks;
-  if (std::ranges::any_of(found.collectives, &report::collective::runs_are_guessed)) {
-    remarks.emplace_back("A ? marks a guess of 10 trips for a loop, which is in the totals too.");
+std::string sizes_of(const mesh& grid, bool with_ones) {
+  std::vector<std::string> sizes;
+  for (const mesh_axis& axis : grid.axes()) {
+    if (axis.size > 1 || with_ones) sizes.push_back(fmt::format("{}={}", axis.name.view(), axis.size));
   }
-  if (!std::ranges::all_of(found.collectives, &report::collective::is_counted)) {
-    remarks.emplace_back("Parentheses mark a cheaper branch, which is in no total.");
-  }
-  return fmt::format("{}", fmt::join(remarks, " "));
-}
-
-std::string list_of(const std::vector<std::string>& axes) {
-  return axes.empty() ? "-" : fmt::format("{}", fmt::join(axes, ", "));
+  return fmt::format("{}", fmt::join(sizes, with_ones ? "," : ", "));
 }
 
 std::string label_of(const report::source_op& source) {
@@ -95,8 +67,10 @@ std::string_view name_of(report::buffer_kind kind) {
   return names.at(static_cast<std::size_t>(kind));
 }
 
-std::string role_of(const report::held_buffer& buffer) {
-  return fmt::format("{}{}", buffer.is_donated ? "donated " : "", name_of(buffer.kind));
+std::string_view name_of(report::array_role role) {
+  constexpr std::array<std::string_view, report::array_role_count> names{"argument", "copy", "gradient", "activation",
+                                                                         "other"};
+  return names.at(static_cast<std::size_t>(role));
 }
 
 }  // namespace tessera::show::detail

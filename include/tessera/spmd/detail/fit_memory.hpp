@@ -3,7 +3,7 @@
 // The peak is known only of a finished program. So the module is partitioned in ever thriftier ways until one fits:
 //
 //   1. with the memory that is left over, for larger tiles and for more reshards before loops
-//   2. as without a limit, and with the ops ordered so that arrays die early
+//   2. as without a limit, and then with the ops ordered so that arrays die as early as can be
 //   3. gathering again instead of keeping, and keeping reshards inside loops
 //   4. with a price on memory in the choice for the whole program, which rises
 //   5. with products as windowed einsums, which gather nothing whole
@@ -29,10 +29,10 @@ struct thrift {
   [[nodiscard]] spmd_options applied_to(spmd_options options) const;
 };
 
-/// `partitioned` gives the per-device program of a way. If none fits and that is no error, this warns, and
-/// gives the way that came closest.
+/// Calls `partitioned` for one way after another, and last for the one that is to be taken. If none fits and that is no
+/// error, this warns, and takes the way that came closest.
 /// Requires: the options have a limit.
-[[nodiscard]] result<thrift> fit_memory(const spmd_options& options,
-                                        const std::function<result<hlo::module>(const thrift&)>& partitioned);
+[[nodiscard]] result<void> fit_memory(const spmd_options& options,
+                                      const std::function<result<const hlo::module*>(const thrift&)>& partitioned);
 
 }  // namespace tessera::detail

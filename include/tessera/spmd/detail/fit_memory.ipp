@@ -38,31 +38,35 @@ inline std::vector<thrift> ways_for(const spmd_options& options) {
 }  // namespace fit_memory_impl
 
 spmd_options thrift::applied_to(spmd_options options) const {
-  if (options.machine) options.reshard.links = options.machine->links;
   options.max_hoisted_bytes = max_hoisted_bytes.value_or(options.max_hoisted_bytes);
   if (windows_products) options.windowed_einsum = {.min_circulating_bytes = 0, .ignore_users = true};
   return options;
 }
 
-result<thrift> fit_memory(const spmd_options& options,
-                          const std::function<result<hlo::module>(const thrift&)>& partitioned) {
+result<void> fit_memory(const spmd_options& options,
+                        const std::function<result<const hlo::module*>(const thrift&)>& partitioned) {
   const memory_limit& limit = *options.memory;
   if (!limit.measure)
     return invalid_input("a memory limit needs a measure").with_note("make it with report::within_memory");
-  thrift closest;
+  const std::vector<thrift> ways = fit_memory_impl::ways_for(options);
+  const thrift* closest = nullptr;
+  const thrift* last = nullptr;
   std::optional<memory_peak> least;
-  for (const thrift& way : fit_memory_impl::ways_for(options)) {
-    TESSERA_TRY_ASSIGN(const hlo::module program, partitioned(way));
-    result<memory_peak> peak = limit.measure(program);
-    if (!peak && !limit.excess_is_error) return thrift();
+  for (const thrift& way : ways) {
+    last = &way;
+    TESSERA_TRY_ASSIGN(const hlo::module* const program, partitioned(way));
+    result<memory_peak> peak = limit.measure(*program);
+    if (!peak && !limit.excess_is_error) return {};
     if (!peak) return std::move(peak).error().with_prefix("cannot tell whether the program fits the memory: ");
-    if (peak->bytes <= limit.bytes) return way;
+    if (peak->bytes <= limit.bytes) return {};
     if (least && peak->bytes >= least->bytes) continue;
-    closest = way;
+    closest = &way;
     least = *std::move(peak);
+    if (least->argument_bytes > limit.bytes) break;
   }
-  const text excess = concat("a device holds ", least->bytes, " bytes at best, which is ", least->bytes - limit.bytes,
-                             " more than the limit of ", limit.bytes, "; ", least->holders);
+  const text excess = concat("a device holds ", least->bytes, " bytes, which is ", least->bytes - limit.bytes,
+                             " more than the limit of ", limit.bytes, "; arguments take ", least->argument_bytes,
+                             ", and the largest arrays are ", least->holders);
   if (limit.excess_is_error) {
     return invalid_input(excess)
         .at(least->place)
@@ -70,7 +74,8 @@ result<thrift> fit_memory(const spmd_options& options,
   }
   if (options.log.takes(log_level::warning))
     options.log.write({log_level::warning, least->instruction, least->place, excess});
-  return closest;
+  if (closest != last) TESSERA_TRY(partitioned(*closest));
+  return {};
 }
 
 }  // namespace tessera::detail

@@ -54,7 +54,10 @@ class pipeline {
   double propagate_seconds = 0;
 
  private:
-  /// The passes themselves, once it is known how thrifty with memory they are to be.
+  /// Forgets what an earlier run_passes left.
+  void start(const pipeline_options& how, const thrift& saving);
+
+  /// The passes themselves. Under a memory limit they may run several times.
   result<void> run_passes(const pipeline_options& how, const thrift& saving);
 
   /// Runs a pass of ../restate/, and propagates through what it wrote.

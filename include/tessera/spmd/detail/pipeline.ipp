@@ -56,27 +56,43 @@ inline result<device_counts> checked_counts(const hlo::module& program, const sp
 }  // namespace pipeline_impl
 
 result<void> pipeline::run(const pipeline_options& how) {
-  if (!given_.memory || how.last < pipeline_stage::emitted || how.place_values != nullptr) return run_passes(how, {});
-  spmd_options quiet = given_;
-  quiet.log = {};
-  quiet.build_collective = {};
-  const auto partitioned = [&](const thrift& saving) -> result<hlo::module> {
-    pipeline attempt(source_, quiet);
-    if (result<void> done = attempt.run_passes({}, saving); !done) return std::move(done).error();
-    quiet.assume_verified = true;
-    return std::move(attempt.output);
-  };
-  TESSERA_TRY_ASSIGN(const thrift saving, fit_memory(given_, partitioned));
-  return run_passes(how, saving);
+  thrift taken;
+  const bool fits_memory = given_.memory && how.last >= pipeline_stage::emitted && how.place_values == nullptr;
+  if (fits_memory) {
+    const auto partitioned = [&](const thrift& saving) -> result<const hlo::module*> {
+      TESSERA_TRY(run_passes({.observer = how.observer}, taken = saving));
+      return &output;
+    };
+    TESSERA_TRY(fit_memory(given_, partitioned));
+  }
+  if (!fits_memory || how.last < pipeline_stage::finished) TESSERA_TRY(run_passes(how, taken));
+  if (how.last < pipeline_stage::finished || !given_.build_collective) return {};
+  TESSERA_TRY(build_collectives(output, given_.build_collective));
+  return after("build-collectives", output);
+}
+
+void pipeline::start(const pipeline_options& how, const thrift& saving) {
+  const bool is_repeat = flat_.has_value();
+  emitter_.reset();
+  flat_.reset();
+  if (given_.machine || given_.memory) adjusted_ = saving.applied_to(given_);
+  if (!is_repeat) return;
+  // Its warnings would be the same, and its dumps replace the earlier ones.
+  adjusted_->log.write = {};
+  adjusted_->assume_verified = true;
+  dump_count_ = 0;
+  output = {};
+  if (how.observer != nullptr) how.observer->restarted();
 }
 
 result<void> pipeline::run_passes(const pipeline_options& how, const thrift& saving) {
-  const auto start = std::chrono::steady_clock::now();
-  if (given_.machine || given_.memory) adjusted_ = saving.applied_to(given_);
+  const auto start_time = std::chrono::steady_clock::now();
+  start(how, saving);
 
   // On the module: hlo/.
   if (!options().assume_verified) TESSERA_TRY(hlo::verify(source_));
   TESSERA_TRY_ASSIGN(const device_counts counts, pipeline_impl::checked_counts(source_, options()));
+  if (given_.machine) adjusted_->reshard.links = given_.machine->links.for_job(counts.total());
   TESSERA_TRY(after("input", source_));
   TESSERA_TRY_ASSIGN(std::optional<hlo::module> expanded, hlo::detail::expand(source_));
   TESSERA_TRY(after("expand", expanded ? *expanded : source_));
@@ -110,7 +126,7 @@ result<void> pipeline::run_passes(const pipeline_options& how, const thrift& sav
     }
     if (options().log.takes(log_level::warning)) report_annotations(flat, options().log);
   }
-  propagate_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  propagate_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start_time).count();
   if (how.last == pipeline_stage::propagated) return {};
 
   // To the per-device program: choose/, and emit/, which calls ops/ for each node, and that halo/.
@@ -134,13 +150,9 @@ result<void> pipeline::run_passes(const pipeline_options& how, const thrift& sav
   combined = combine_all_reduces(output, options().max_combined_bytes);
   TESSERA_TRY(after("combine-all-reduces", output));
   TESSERA_TRY(gathers.check(combined));
-  if (saving.shortens_lives) {
-    shorten_lives(output);
-    TESSERA_TRY(after("shorten-lives", output));
-  }
-  if (!options().build_collective) return {};
-  TESSERA_TRY(build_collectives(output, options().build_collective));
-  return after("build-collectives", output);
+  if (!given_.memory) return {};
+  shorten_lives(output, saving.shortens_lives ? 0 : compilers_patience);
+  return after("shorten-lives", output);
 }
 
 result<void> pipeline::restate(std::string_view pass, void (*find_edits)(graph_editor&)) {

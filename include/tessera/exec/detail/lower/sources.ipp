@@ -5,6 +5,7 @@ namespace tessera::exec::detail {
 
 result<leaf_refs> lower_constant(plan_builder& out, const instruction& in) {
   const auto& attributes = in.operation.as<constant_op>();
+  if (attributes.elided && out.options.only_measures) return emit_kernel(out, in, {in.operation});
   if (attributes.elided) {
     return invalid_input("cannot run %", out.origin.name, ": the text leaves out its elements")
         .with_note("print the module with its large constants");

@@ -33,7 +33,8 @@ class stack_frames {
   [[nodiscard]] stack_frame operator[](int number) const;
 
   /// The position that the metadata has in itself, or else the innermost frame that it names.
-  [[nodiscard]] stack_frame position_in(std::string_view metadata) const;
+  /// With `skips_libraries`, the innermost that is in no installed Python package, if there is one.
+  [[nodiscard]] stack_frame position_in(std::string_view metadata, bool skips_libraries = false) const;
 
  private:
   using table = std::unordered_map<int, std::string_view>;  // The rest of each row, by its number.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include <tessera/hlo/detail/text/reader.hpp>
@@ -21,6 +22,14 @@ inline std::string_view take_word(std::string_view& rest) {
   const std::string_view word = rest.substr(0, end);
   rest.remove_prefix(end);
   return word;
+}
+
+/// NVIDIA's containers have the frameworks outside the installed packages.
+inline bool is_library(std::string_view file) {
+  return std::ranges::any_of(
+      std::array{"site-packages", "dist-packages", "/lib/python", "<frozen ", "/_src/", "/jax/experimental/",
+                 "/flax/core/", "/flax/linen/", "/flax/nnx/", "/equinox/nn/"},
+      [&](std::string_view part) { return file.find(part) != std::string_view::npos; });
 }
 
 inline int number_of(std::string_view digits) {
@@ -81,9 +90,18 @@ stack_frame stack_frames::operator[](int number) const {
           .parent = 0 < parent && parent < number ? parent : 0};
 }
 
-stack_frame stack_frames::position_in(std::string_view metadata) const {
+stack_frame stack_frames::position_in(std::string_view metadata, bool skips_libraries) const {
   const std::string_view file = field_of(metadata, "source_file=");
-  if (file.empty()) return (*this)[number_in(metadata, "stack_frame_id=")];
+  if (file.empty()) {
+    constexpr int most_frames = 256;
+    const stack_frame innermost = (*this)[number_in(metadata, "stack_frame_id=")];
+    stack_frame frame = innermost;
+    for (int depth = 0; skips_libraries && stack_frames_impl::is_library(frame.file); ++depth) {
+      if (frame.parent == 0 || depth == most_frames) return innermost;
+      frame = (*this)[frame.parent];
+    }
+    return frame;
+  }
   return {.file = file,
           .line = number_in(metadata, "source_line="),
           .column = number_in(metadata, "source_column="),

@@ -30,6 +30,9 @@ class lowering_observer {
   /// `first` counts in the module. `blamed` is the node that an error about the reshard would name.
   virtual void resharded(const reshard_request& /*request*/, const node& /*blamed*/, std::size_t /*first*/) {}
   virtual void lowered(node_id id, lowering_start start) = 0;
+
+  /// All that it has heard so far was of a program that is given up.
+  virtual void restarted() {}
 };
 
 }  // namespace tessera::detail

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <deque>
+#include <ranges>
 #include <vector>
 
 #include <tessera/hlo/control_dependencies.hpp>
@@ -15,22 +17,26 @@ using hlo::instruction_id;
 // Making a constant when it is needed recurses this deep.
 constexpr int max_constant_depth = 16;
 
+// An array with up to so many users left is taken to be freed by each of them in part.
+constexpr int most_sharers = 4;
+
 class scheduler {
  public:
-  explicit scheduler(const hlo::module& program) : program_(program), facts_(program.instruction_count()) {}
+  scheduler(const hlo::module& program, int patience)
+      : program_(program), patience_(patience), facts_(program.instruction_count()) {}
 
   std::vector<instruction_id> reorder(hlo::computation_id computation) {
     const std::span<const instruction_id> given = program_.instructions(computation);
     for (const instruction_id id : given) note(id);
     ++facts_[program_.root(computation)].uses_left;
+    for (const instruction_id id : std::views::reverse(given)) note_lasting_bytes(id);
     for (const instruction_id id : given) {
+      // A barrier starts a recomputation, which is there to save memory.
+      if (program_.opcode_of(id) == opcode::opt_barrier) run_eager();
       // A constant that nothing needs yet waits for its first user.
       if (facts_[id].constant_depth == 0 || facts_[id].users.empty() || program_.is_parameter(id)) run(id);
-      while (!eager_.empty()) {
-        const instruction_id next = eager_.back();
-        eager_.pop_back();
-        run(next);
-      }
+      while (!eager_.empty() && facts_[eager_.front()].has_run) eager_.pop_front();
+      if (!eager_.empty() && products_ - facts_[eager_.front()].eager_since >= patience_) run_eager();
     }
     for (const instruction_id id : given) run(id);
     return std::exchange(order_, {});
@@ -41,7 +47,9 @@ class scheduler {
     std::vector<instruction_id> users;
     int uses_left = 0;
     int operands_left = 0;
-    int constant_depth = 0;  ///< Above 0 if it needs nothing that is computed.
+    int constant_depth = 0;          ///< Above 0 if it needs nothing that is computed.
+    std::int64_t lasting_bytes = 0;  ///< The least that its result becomes through ops that need nothing else.
+    int eager_since = 0;             ///< In products.
     bool has_run = false;
   };
 
@@ -71,22 +79,43 @@ class scheduler {
     return held.is_array() && facts_[id].constant_depth == 0 && !program_.is_parameter(id) ? held.byte_size() : 0;
   }
 
+  void note_lasting_bytes(instruction_id id) {
+    instruction_facts& own = facts_[id];
+    own.lasting_bytes = bytes_of(id);
+    if (own.uses_left != 1 || own.users.empty()) return;
+    const instruction_id user = own.users[0];
+    if (facts_[user].operands_left == 1 && may_move(user) && program_.shape_of(user).is_array())
+      own.lasting_bytes = std::min(own.lasting_bytes, facts_[user].lasting_bytes);
+  }
+
   void consider(instruction_id id) {
     if (facts_[id].has_run || facts_[id].operands_left > 0 || facts_[id].constant_depth > 0 || !may_move(id)) return;
-    std::int64_t owed = program_.opcode_of(id) == opcode::get_tuple_element ? 0 : bytes_of(id);
+    std::int64_t owed = program_.opcode_of(id) == opcode::get_tuple_element ? 0 : facts_[id].lasting_bytes;
     for (const instruction_id operand : program_.operands(id)) {
-      if (owed > 0 && facts_[operand].uses_left == 1) owed -= bytes_of(operand);
+      const int sharers = facts_[operand].uses_left;
+      if (owed > 0 && sharers <= most_sharers) owed -= bytes_of(operand) / sharers;
     }
-    if (owed <= 0) eager_.push_back(id);
+    if (owed > 0) return;
+    if (facts_[id].eager_since == 0) facts_[id].eager_since = products_;
+    eager_.push_back(id);
+  }
+
+  void run_eager() {
+    while (!eager_.empty()) {
+      const instruction_id next = eager_.back();
+      eager_.pop_back();
+      run(next);
+    }
   }
 
   void run(instruction_id id) {
     if (std::exchange(facts_[id].has_run, true)) return;
     for (const instruction_id operand : program_.operands(id)) run(operand);
     order_.push_back(id);
+    if (is_product(program_.opcode_of(id))) ++products_;
     for (const instruction_id operand : program_.operands(id)) {
-      // Its last user may now free it.
-      if (--facts_[operand].uses_left != 1) continue;
+      // Its last users may now free it.
+      if (--facts_[operand].uses_left > most_sharers || facts_[operand].uses_left == 0) continue;
       for (const instruction_id user : facts_[operand].users) consider(user);
     }
     if (facts_[id].constant_depth > 0) return;
@@ -96,26 +125,33 @@ class scheduler {
   }
 
   const hlo::module& program_;
+  int patience_;
+  int products_ = 1;
   id_vector<instruction_id, instruction_facts> facts_;
   std::vector<instruction_id> order_;
-  std::vector<instruction_id> eager_;
+  std::deque<instruction_id> eager_;
 };
 
 }  // namespace shorten_lives_impl
 
-void shorten_lives(hlo::module& per_device) {
-  shorten_lives_impl::scheduler lives(per_device);
+std::vector<std::vector<hlo::instruction_id>> short_lived_orders(const hlo::module& per_device, int patience) {
+  shorten_lives_impl::scheduler lives(per_device, patience);
   std::vector<std::vector<hlo::instruction_id>> orders;
   for (const hlo::computation_id id : hlo::computations(per_device)) {
     const std::span<const hlo::instruction_id> given = per_device.instructions(id);
     const auto is_ordered = [&](hlo::instruction_id each) {
       return hlo::find_attribute(per_device.raw_attributes(each), hlo::control_predecessors_attribute).has_value();
     };
-    per_device.set_root(id, per_device.root(id));  // It may have been only the last.
     orders.push_back(std::ranges::any_of(given, is_ordered) ? std::vector(given.begin(), given.end())
                                                             : lives.reorder(id));
   }
-  per_device.rearrange(std::move(orders));
+  return orders;
+}
+
+void shorten_lives(hlo::module& per_device, int patience) {
+  // A root may have been only the last.
+  for (const hlo::computation_id id : hlo::computations(per_device)) per_device.set_root(id, per_device.root(id));
+  per_device.rearrange(short_lived_orders(per_device, patience));
 }
 
 }  // namespace tessera::detail

@@ -7,18 +7,13 @@
 #include <algorithm>
 
 #include <tessera/hlo/frontend_attributes.hpp>
+#include <tessera/ir/detail/markers.hpp>
 #include <tessera/spmd/detail/ops/builtin_handlers.hpp>
 #include <tessera/spmd/detail/ops/custom_call.hpp>
 #include <tessera/spmd/detail/ops/lowerings.hpp>
 
 namespace tessera::detail {
 namespace host_calls_impl {
-
-inline bool moves_to_host(const graph& flat, const node& at) {
-  if (flat.op_of(at).as<custom_call_op>().custom_call_target == "MoveToHost") return true;
-  const auto memory = hlo::frontend_attribute(flat.source.raw_attributes(at.source), "_xla_buffer_placement");
-  return memory && memory->ends_with("host");
-}
 
 /// Without the splits that would leave padding in a tile.
 inline placement_id without_padding(graph& flat, value_id id, placement_id where) {
@@ -50,8 +45,9 @@ void lower_memory_move(partitioner& context, const node& at) {
   strategy chosen = strategies.following(at, 1, flat.values[flat.results(at)[0]].where);
   // Partial results are on the devices already, and a slice can be read from any memory.
   const placement_id present = context.versions.present_place(moved);
-  if (!host_calls_impl::moves_to_host(flat, at) && flat.placements[present].unreduced_axes().empty() &&
-      context.choices.cost_of_tile(moved, chosen.places[0]) > 0) {
+  const auto memory = hlo::frontend_attribute(flat.source.raw_attributes(at.source), placement_key);
+  if (!moves_to_host(flat.op_of(at).as<custom_call_op>(), memory) &&
+      flat.placements[present].unreduced_axes().empty() && context.choices.cost_of_tile(moved, chosen.places[0]) > 0) {
     chosen = strategies.following(at, 0, tiling_for_call(flat, at, present));
   }
   define_results(context, at, chosen, run_on_tiles(context, at, chosen), opcode::add);

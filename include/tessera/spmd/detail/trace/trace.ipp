@@ -36,6 +36,8 @@ class recorder final : public lowering_observer {
     claim(start.in_module, &at, {&at});
   }
 
+  void restarted() override { by_channel.clear(); }
+
  private:
   void claim(std::size_t first, const node* works_for, const event& cause) {
     hlo::module& output = passes_.output;
