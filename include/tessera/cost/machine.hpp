@@ -47,6 +47,7 @@ struct machine {
   int matrix_width = 1;                      ///< Attention heads are padded to a multiple of this.
   double all_digits_share = 1;               ///< Of the rate of f32, that of products with the highest precision.
 
+  /// The rate for operands of this type, or else that for f32.
   /// Requires: there is a rate for f32.
   [[nodiscard]] const flop_rate& products_of(std::string_view type) const noexcept {
     const flop_rate* found = flops.data();

@@ -17,6 +17,7 @@ struct report_request {
   const hlo::module* against = nullptr;  ///< A per-device program to compare with.
 };
 
+/// The report that the command and the Python package give.
 /// Requires: `program` has been verified.
 [[nodiscard]] result<report::explanation> explain(const hlo::module& program, const spmd_options& options,
                                                   const report_request& request = {});

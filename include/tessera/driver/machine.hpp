@@ -13,6 +13,7 @@ namespace tessera::driver {
 /// Keys that it does not know are passed over, as later releases may add some.
 [[nodiscard]] result<cost::machine> parse_machine(std::string_view json);
 
+/// The machine as the JSON of a machine file.
 /// Law: parse_machine gives the same machine back.
 [[nodiscard]] std::string print_machine(const cost::machine& cluster);
 
