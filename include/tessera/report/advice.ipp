@@ -43,6 +43,7 @@ hlo::module follow(hlo::module program, const advice& change) {
   using namespace detail::advice_impl;
   std::vector<hlo::shardy_annotations> named;
   hlo::shardy_reader shardy(program);
+  named.reserve(change.sites.size());
   for (const annotation_site& site : change.sites) named.push_back(shardy[*site.source.id]);
 
   const std::optional<sharding> plain = change.to ? std::optional(change.to->without_annotations()) : std::nullopt;

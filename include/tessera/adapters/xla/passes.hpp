@@ -38,7 +38,7 @@ class partition_pass : public xla::HloModulePass {
 /// match::rewrite_collectives on each computation of a per-device program, in place.
 class rewrite_pass : public xla::HloModulePass {
  public:
-  explicit rewrite_pass(match::rewrite_choice rewrites = {}) : rewrites_(rewrites) {}
+  explicit rewrite_pass(match::rewrite_choice rewrites = {}) : rewrites_(std::move(rewrites)) {}
 
   [[nodiscard]] absl::string_view name() const override { return "tessera-rewrite-collectives"; }
 

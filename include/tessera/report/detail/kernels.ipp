@@ -201,7 +201,7 @@ class builder {
     const bool has_context = is_start(code) && !is_transfer(code) && results.is_tuple() &&
                              code != opcode::all_reduce_start && results.elements.size() > 1;
     const shape& made = has_context ? results.elements[code == opcode::copy_start ? 0 : 1] : results;
-    const value_list found =
+    value_list found =
         is_call(code) || runs_one_callee(code) ? add_call(id, operands, made, depth) : add_whole(id, operands, made);
     if (!has_context) return found;
     value_list all;

@@ -61,6 +61,7 @@ schedule scheduler::run(const routine& own, std::span<const kernel_time> times, 
     }
     if (trip + 1 == trips) break;
     std::vector<double> handed_on;
+    handed_on.reserve(own.results.size());
     for (const array_id id : own.results) handed_on.push_back(ready_[id]);
     for (std::size_t leaf = 0; leaf < handed_on.size(); ++leaf) ready_[own.parameters[leaf]] = handed_on[leaf];
   }

@@ -115,7 +115,8 @@ class scheduler {
     if (is_product(program_.opcode_of(id))) ++products_;
     for (const instruction_id operand : program_.operands(id)) {
       // Its last users may now free it.
-      if (--facts_[operand].uses_left > most_sharers || facts_[operand].uses_left == 0) continue;
+      const auto uses_left = --facts_[operand].uses_left;
+      if (uses_left > most_sharers || uses_left == 0) continue;
       for (const instruction_id user : facts_[operand].users) consider(user);
     }
     if (facts_[id].constant_depth > 0) return;
