@@ -4,6 +4,10 @@ function(tessera_set_warnings target)
                          -Wno-missing-field-initializers $<$<BOOL:${TESSERA_WERROR}>:-Werror>>)
   # When optimising, g++ 12 takes the unread payload of an empty std::optional for a fault.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  # Clang 19 blames callers of std::stable_sort for a deprecated function inside libstdc++ 12.
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION MATCHES "^19[.]")
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
+  endif()
 endfunction()
 
 function(tessera_precompile target)
