@@ -3,7 +3,7 @@
 # shellcheck source=.ci/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
-layers='support tiles sharding cost reshard ir match hlo spmd runtime exec exec/cpu,exec/cuda exec/mpi check report show,driver adapters/xla,adapters/mlir'
+layers='support tiles sharding cost reshard ir match hlo spmd runtime exec exec/cpu,exec/cuda exec/mpi check report search show,driver adapters/xla,adapters/mlir'
 
 # shellcheck disable=SC2016 # The dollars are awk's.
 files_matching '^include/tessera/' | grep -vx include/tessera/src.hpp | xargs -d '\n' awk -v layers="$layers" '

@@ -95,6 +95,7 @@ struct summary {
   std::int64_t peak_bytes = 0;    ///< That it holds, or 0 if that cannot be predicted.
   /// How many ops have unknown arithmetic, or are loops with unknown trips. The figures are then rough.
   std::size_t unknowns = 0;
+  double serial_seconds = 0;  ///< If nothing overlaps, or 0 without a machine.
 
   /// The seconds, or without them the bytes and what the FLOPs are worth in bytes.
   [[nodiscard]] double price() const noexcept {
@@ -155,8 +156,12 @@ struct explanation {
 
   /// Its chief figures.
   [[nodiscard]] summary sum() const noexcept {
-    return {time ? std::optional(time->seconds) : std::nullopt, bytes, flops, memory ? memory->peak_bytes : 0,
-            uncounted.size() + guessed_loops};
+    return {time ? std::optional(time->seconds) : std::nullopt,
+            bytes,
+            flops,
+            memory ? memory->peak_bytes : 0,
+            uncounted.size() + guessed_loops,
+            time ? time->serial_seconds() : 0};
   }
 };
 

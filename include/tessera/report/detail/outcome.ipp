@@ -26,6 +26,7 @@ result<summary> outcome_of(const hlo::module& program, const spmd_options& optio
   if (!options.machine) return found;
   TESSERA_TRY_ASSIGN(const forecast foreseen, predict_time(kernels, counts, *options.machine));
   found.seconds = foreseen.time.seconds;
+  found.serial_seconds = foreseen.time.serial_seconds();
   return found;
 }
 

@@ -1,0 +1,5 @@
+if(TARGET tessera::driver)
+  add_executable(solve_contest solve_contest.cpp)
+  target_link_libraries(solve_contest PRIVATE tessera::driver nlohmann_json::nlohmann_json)
+  tessera_set_warnings(solve_contest)
+endif()
