@@ -121,6 +121,7 @@ void bind_modules(nb::module_& package) {
   bind_instructions(package, type);
   bind_reports(package, type);
   bind_running(package, type);
+  bind_searches(package, type);
   package.def("parse", &parse_text, "text"_a, "name"_a = "<string>",
               "Reads and verifies HLO or StableHLO text. Errors and reports call the text `name`.");
 }

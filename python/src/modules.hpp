@@ -56,5 +56,6 @@ class held_module {
 void bind_instructions(nb::module_& package, nb::class_<held_module>& type);
 void bind_reports(nb::module_& package, nb::class_<held_module>& type);
 void bind_running(nb::module_& package, nb::class_<held_module>& type);
+void bind_searches(nb::module_& package, nb::class_<held_module>& type);
 
 }  // namespace tessera::python

@@ -14,6 +14,7 @@ from tessera._core import (
     Mesh,
     Module,
     Picture,
+    Plan,
     Report,
     ReshardPlan,
     ReshardStep,
@@ -26,7 +27,7 @@ from tessera._core import (
 )
 from tessera._core import __version__ as __version__
 from tessera._errors import CheckFailed, Error, InvalidInput, PartitionWarning, Unsupported
-from tessera._functions import check, explain, load, optimize, partition, propagate, run, sweep
+from tessera._functions import check, explain, load, optimize, partition, propagate, run, search, sweep
 from tessera._options import Options
 
 __all__ = [
@@ -41,6 +42,7 @@ __all__ = [
     "Options",
     "PartitionWarning",
     "Picture",
+    "Plan",
     "Report",
     "ReshardPlan",
     "ReshardStep",
@@ -58,6 +60,7 @@ __all__ = [
     "propagate",
     "reshard",
     "run",
+    "search",
     "sweep",
 ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tessera._core import CheckReport, Mesh, Module, Report, Sweep, parse
+from tessera._core import CheckReport, Mesh, Module, Plan, Report, Sweep, parse
 from tessera._options import Options
 
 if TYPE_CHECKING:
@@ -59,6 +59,18 @@ def sweep(
 ) -> Sweep:
     """See Module.sweep."""
     return _parsed(module).sweep(mesh, **options)
+
+
+def search(
+    module: Module | str | bytes,
+    /,
+    mesh: Mesh | Mapping[str, int] | None = None,
+    *,
+    time_limit: float | None = None,
+    **options: Unpack[Options],
+) -> Plan:
+    """See Module.search."""
+    return _parsed(module).search(mesh, time_limit=time_limit, **options)
 
 
 def run(

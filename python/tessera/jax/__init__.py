@@ -9,5 +9,6 @@ to partition.
 
 from tessera.jax._inspect import Comparison, Compiled, check, compare, explain
 from tessera.jax._jit import jit
+from tessera.jax._search import Plan, search
 
-__all__ = ["Comparison", "Compiled", "check", "compare", "explain", "jit"]
+__all__ = ["Comparison", "Compiled", "Plan", "check", "compare", "explain", "jit", "search"]

@@ -63,14 +63,23 @@ def lower_partitioned(ctx: mlir.LoweringRuleContext, *args: ir.Value, call_jaxpr
     mesh = options["boundary_mesh"] = whole.common_mesh(devices)
     if settings.observer:
         settings.observer(whole, options, operands)
-    per_device = whole.partition(**options)
+    return lower_per_device(ctx, whole.partition(**options), mesh, arrays, effects, effects_outside(call_jaxpr))
 
+
+def lower_per_device(
+    ctx: mlir.LoweringRuleContext,
+    per_device: tessera.Module,
+    mesh: tessera.Mesh,
+    arrays: Sequence[ir.Value],
+    effects: tuple[core.Effect, ...] = (),
+    causes: frozenset[Any] = frozenset(),
+) -> list[ir.Value]:
+    """`effects` are those with a token, and `causes` all that the program has."""
     module = ir.Module.parse(per_device.to_stablehlo(shardings=False))
     if not jax.config.jax_use_shardy_partitioner:
         mark_effects_manual(module)
     tiles_out = tuple(ir.SymbolTable(module.operation)["main"].type.results[len(effects) :])
     name = mlir.merge_mlir_modules(ctx.module_context.module, "per_device", module, ctx.module_context.symbol_table)
-    causes = effects_outside(call_jaxpr)
 
     def on_tiles(*tiles: Any) -> tuple[Any, ...]:
         return tuple(_call_p.bind(*tiles, name=name, results=tiles_out, ordered=effects, causes=causes))

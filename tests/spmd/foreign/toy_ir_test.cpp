@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <tessera/hlo/print.hpp>
+#include <tessera/search/adapt.hpp>
 #include <tessera/spmd/adapt.hpp>
 #include <tessera/spmd/lowering_site.hpp>
 
@@ -64,6 +65,16 @@ TEST_CASE("the toy IR is propagated in place, through its own op") {
   unwrap(propagate_in_place(function));
   CHECK(function.schedule[0]->cuts == cuts{data_rows, model_columns});
   CHECK(function.schedule[2]->cuts == cuts{data_rows});
+}
+
+TEST_CASE("a search annotates the toy IR, which then splits its batch and sends nothing") {
+  toy::Function function{.workers = 8};
+  toy::Node* batch = function.input({4096, 32}, {});
+  toy::Node* scores = function.apply(toy::Kind::MatMul, {batch, function.input({32, 32}, {})});
+  function.outputs = {function.apply(toy::Kind::RowSoftmax, {scores})};
+  unwrap(search::annotate_in_place(function, {.devices = 8}));
+  CHECK(batch->cuts == cuts{{.dim = 0, .ways = 8, .every = 1}});
+  CHECK(partition_and_run(function).empty());
 }
 
 TEST_CASE("the toy IR gets one sum, and computes what it did") {
