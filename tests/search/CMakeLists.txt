@@ -1,3 +1,3 @@
 if(TARGET tessera::cpu)
-  tessera_add_tests(tessera::cpu tessera_test_partitioning tessera_test_generators)
+  tessera_add_tests(tessera::cpu tessera_test_partitioning)
 endif()

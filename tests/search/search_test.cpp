@@ -7,8 +7,8 @@
 #include <tessera/search.hpp>
 #include <tessera/spmd/partition.hpp>
 
-#include "chooser.hpp"
 #include "contents.hpp"
+#include "generators/chooser.hpp"
 #include "partitioning.hpp"
 #include "testing.hpp"
 

@@ -1,7 +1,7 @@
 // The solver, against trying every answer.
 #include <tessera/search/solver.hpp>
 
-#include "chooser.hpp"
+#include "generators/chooser.hpp"
 #include "testing.hpp"
 
 namespace tessera::testing::solver_test {

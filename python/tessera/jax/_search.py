@@ -33,7 +33,7 @@ class Plan:
 
     def jit(self) -> Any:
         """The function, partitioned by tessera exactly as planned, for arguments of the types that were searched."""
-        if "callback" in "".join(each.custom_call_target or "" for each in self.found.module.instructions):
+        if any("callback" in str(each.custom_call_target) for each in self.found.module.custom_calls()):
             raise tessera.Unsupported(
                 "a plan cannot run a function with callbacks: give its in_shardings and out_shardings to tessera.jax.jit"
             )
