@@ -43,7 +43,8 @@ annotations annotator::of(const draft& drafted, const estimates& costs, coverage
 
   const auto annotation_of = [&](hlo::instruction_id id, value_id array) -> std::optional<inner_annotation> {
     const std::optional<value_ports>& ports = program.values[hlo::index_of(array)];
-    if (!ports || is_given(flat, array) || flat.producer_of(array).source != id ||
+    const hlo::instruction_id maker = source.opcode_of(id) == opcode::get_tuple_element ? source.operands(id)[0] : id;
+    if (!ports || is_given(flat, array) || flat.producer_of(array).source != maker ||
         (inner == coverage::anchors && !ports->is_anchor))
       return std::nullopt;
     axis_roles dims = roles_of(ports->made);

@@ -38,8 +38,7 @@ bool estimates::allows(const site& of, const axis_roles& factors) const noexcept
   return std::ranges::all_of(factors, [&](int factor) {
     if (factor == copied) return true;
     const auto [size, must_divide, sends] = of.factors[factor];
-    const std::int64_t tiles = tiles_of(factor, factors);
-    return size % tiles == 0 || (!must_divide && tiles < size);
+    return !must_divide || size % tiles_of(factor, factors) == 0;
   });
 }
 
