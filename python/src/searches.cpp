@@ -13,11 +13,11 @@
 namespace tessera::python {
 namespace {
 
-struct held_plan : search::plan {
+struct found_plan : search::plan {
   std::shared_ptr<const source_file> source;
 };
 
-held_plan searched(const held_module& held, nb::handle axes, nb::handle time_limit, const nb::kwargs& keywords) {
+found_plan searched(const held_module& held, nb::handle axes, nb::handle time_limit, const nb::kwargs& keywords) {
   partitioner_call call(held, keywords);
   const std::optional<double> seconds = amount_from(time_limit, "time_limit");
   const auto start = std::chrono::steady_clock::now();
@@ -50,24 +50,24 @@ nb::tuple shardings_of(const std::vector<search::planned_array>& arrays) {
 }  // namespace
 
 void bind_searches(nb::module_& package, nb::class_<held_module>& type) {
-  const auto as_str = [](const held_plan& found) { return str_of(show::to_text(found)); };
-  nb::class_<held_plan>(package, "Plan", "The mesh and shardings that a search has found. It prints in words.")
+  const auto as_str = [](const found_plan& found) { return str_of(show::to_text(found)); };
+  nb::class_<found_plan>(package, "Plan", "The mesh and shardings that a search has found. It prints in words.")
       .def_prop_ro(
-          "module", [](const held_plan& found) { return held_module(found.program, found.source); },
+          "module", [](const found_plan& found) { return held_module(found.program, found.source); },
           "With the annotations.")
-      .def_ro("mesh", &held_plan::grid)
+      .def_ro("mesh", &found_plan::grid)
       .def_prop_ro(
-          "parameter_shardings", [](const held_plan& found) { return shardings_of(found.parameters); },
+          "parameter_shardings", [](const found_plan& found) { return shardings_of(found.parameters); },
           "One for each array.")
       .def_prop_ro(
-          "result_shardings", [](const held_plan& found) { return shardings_of(found.results); }, "One for each array.")
+          "result_shardings", [](const found_plan& found) { return shardings_of(found.results); }, "One for each array.")
       .def_prop_ro(
-          "seconds", [](const held_plan& found) { return found.figures.serial_seconds; },
+          "seconds", [](const found_plan& found) { return found.figures.serial_seconds; },
           "Of one run, if nothing overlaps.")
       .def_prop_ro(
-          "peak_bytes", [](const held_plan& found) { return found.figures.peak_bytes; },
+          "peak_bytes", [](const found_plan& found) { return found.figures.peak_bytes; },
           "The most that one device holds.")
-      .def_ro("was_stopped", &held_plan::was_stopped, "Whether Ctrl-C or the time limit ended the search.")
+      .def_ro("was_stopped", &found_plan::was_stopped, "Whether Ctrl-C or the time limit ended the search.")
       .def("__str__", as_str)
       .def("__repr__", as_str);
   type.def("search", &searched, "mesh"_a = nb::none(), nb::kw_only(), "time_limit"_a = nb::none(), "options"_a,
