@@ -22,7 +22,7 @@ constexpr double never = 1e15;
 /// Instances have up to 100 million numbers, too many for a tree of JSON values.
 class instance_reader final : public nlohmann::json_sax<nlohmann::json> {
  public:
-  choice_problem problem;
+  choice_problem problem{.never = never};
 
   bool key(string_t& name) override {
     if (name == "nodes" || name == "edges") (depth_ == 2 ? part_ : list_) = name;
@@ -69,8 +69,10 @@ class instance_reader final : public nlohmann::json_sax<nlohmann::json> {
     } else {
       tessera::search::choice_node& node = next_of(problem.nodes);
       if (list_ == "costs") node.costs = numbers_;
-      if (list_ == "usages") node.usages.assign(numbers_.begin(), numbers_.end());
-      if (list_ == "intervals" && number(0) < number(1)) node.lives.push_back({number(0), number(1)});
+      node.holdings.resize(1);
+      tessera::search::holding& held = node.holdings[0];
+      if (list_ == "usages") held.bytes.assign(numbers_.begin(), numbers_.end());
+      if (list_ == "intervals") std::tie(held.first, held.end) = std::pair(number(0), std::max(number(0), number(1)));
     }
     numbers_.clear();
   }

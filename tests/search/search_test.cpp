@@ -50,8 +50,8 @@ TEST_CASE("each program of the corpus is really split once its annotations are g
     CAPTURE(entry.path());
     const hlo::module program = unwrap(hlo::parse(without_annotations(source)));
     const search::plan found =
-        unwrap(search::find_plan(program, on_slow_devices(4), {.grid = unwrap(mesh::make({{"x", 4}}))}));
-    const report::summary figures = figures_of(unwrap(hlo::parse(hlo::print(found.program))), on_slow_devices(4));
+        unwrap(search::find_plan(program, on_slow_devices(6), {.grid = unwrap(mesh::make({{"x", 3}, {"y", 2}}))}));
+    const report::summary figures = figures_of(unwrap(hlo::parse(hlo::print(found.program))), on_slow_devices(6));
     CHECK(figures.serial_seconds == found.figures.serial_seconds);
     CHECK(figures.peak_bytes == found.figures.peak_bytes);
     CHECK(figures.serial_seconds < 0.75 * figures_of(program, on_slow_devices(1)).serial_seconds);

@@ -20,9 +20,9 @@ choice_problem random_problem(chooser& random, int nodes, int extra_edges) {
   for (int index = 0; index < nodes; ++index) {
     search::choice_node& node = problem.nodes.emplace_back();
     numbers(node.costs, strategies);
-    numbers(node.usages, strategies);
     const int first = random.below(moments);
-    node.lives.push_back({first, first + random.below(moments - first + 1)});
+    node.holdings.push_back({first, first + random.below(moments - first + 1)});
+    numbers(node.holdings[0].bytes, strategies);
   }
   for (int index = 1; index < nodes + extra_edges; ++index) {
     const int second = index < nodes ? index : 1 + random.below(nodes - 1);
@@ -37,7 +37,8 @@ std::pair<double, std::int64_t> naive_outcome(const choice_problem& problem, con
   std::array<std::int64_t, moments> held{};
   for (auto chosen = answer.begin(); const search::choice_node& node : problem.nodes) {
     cost += node.costs[*chosen];
-    for (int moment = node.lives[0].first; moment < node.lives[0].end; ++moment) held[moment] += node.usages[*chosen];
+    const auto& [first, end, bytes] = node.holdings[0];
+    for (int moment = first; moment < end; ++moment) held[moment] += bytes[*chosen];
     ++chosen;
   }
   for (const auto& [first, second, costs] : problem.edges) cost += costs[(answer[first] * strategies) + answer[second]];
@@ -63,6 +64,23 @@ TEST_CASE("small problems and trees are solved exactly") {
     if (!is_tree) problem.limit = 5 + random.below(30);
     const search::solution found = unwrap(search::solve(problem));
     CHECK((found.fits ? std::optional(found.cost) : std::nullopt) == least_cost(problem));
+  }
+}
+
+TEST_CASE("joining nodes whose pairs are ruled out loses no answer") {
+  chooser random;
+  for (int round = 0; round < 60; ++round) {
+    choice_problem problem = random_problem(random, 6, 2);
+    problem.never = 1e6;
+    problem.limit = 30 + random.below(30);
+    for (search::choice_edge& edge : problem.edges) {
+      // The first strategies always go together.
+      for (double& cost : std::span(edge.costs).subspan(1)) cost = random.below(3) == 0 ? cost : problem.never;
+    }
+    const search::solution found = unwrap(search::solve(problem));
+    CHECK(std::pair(found.cost, found.peak) == naive_outcome(problem, found.strategies));
+    if (const std::optional<double> least = least_cost(problem); least && least < problem.never)
+      CHECK(found.cost == least);
   }
 }
 

@@ -1,35 +1,36 @@
 // Chooses a strategy for each node of a graph, so that the costs of nodes and edges are least and memory suffices.
 //
-//   node 0   costs {1, 4}   uses {8, 2} bytes        edge (0, 1)   {0, 3,      under a limit of 9 bytes the answer
-//   node 1   costs {1, 2}   uses {4, 1} bytes                       3, 0}      is {0, 1} or {1, 1}, at a cost of 6
+//   node 0   costs {1, 4}   holds {8, 2} bytes        edge (0, 1)   {0, 3,      under a limit of 9 bytes the answer
+//   node 1   costs {1, 2}   holds {4, 1} bytes                       3, 0}      is {0, 1} or {1, 1}, at a cost of 6
 //
 // Memory gets a price at the moments where it is short. Under those prices, messages along the edges give an answer
 // and a lower bound (detail/messages.hpp), and subtrees are then solved exactly, one at a time (detail/subtrees.hpp).
-// A problem with few enough answers has them all tried.
+// Nodes that bind each other are joined first (detail/contract.hpp). A problem with few enough answers has them all
+// tried.
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <vector>
 
 #include <tessera/report/explain.hpp>
 #include <tessera/support/result.hpp>
-#include <tessera/support/small_vector.hpp>
 
 namespace tessera::search {
 
-/// The moments from `first` to just before `end`.
-struct interval {
-  int first = 0;  ///< From 0.
-  int end = 0;    ///< It may be `first`, for none.
+/// Memory that a node holds for a time.
+struct holding {
+  int first = 0;                    ///< The moment at which it starts, from 0.
+  int end = 0;                      ///< That after its last. It may be `first`, for none.
+  std::vector<std::int64_t> bytes;  ///< One for each strategy.
 };
 
 /// Something to choose for.
 struct choice_node {
-  std::vector<double> costs;         ///< One for each strategy.
-  std::vector<std::int64_t> usages;  ///< The same, or none if it holds no memory.
-  small_vector<interval, 1> lives;   ///< It holds that much in each of these.
+  std::vector<double> costs;      ///< One for each strategy.
+  std::vector<holding> holdings;  ///< They add up where they overlap.
 };
 
 /// What the strategies of two nodes cost together.
@@ -39,11 +40,14 @@ struct choice_edge {
   std::vector<double> costs;  ///< A row for each strategy of the first.
 };
 
-/// Costs must be finite and not negative. One that stands for "never" should be at most 10^6 times a good answer's.
+/// Costs must be finite and not negative.
 struct choice_problem {
   std::vector<choice_node> nodes;     ///< Messages travel best if neighbours are near in this order.
   std::vector<choice_edge> edges;     ///< Two nodes may have several.
   std::optional<std::int64_t> limit;  ///< On the usage at every moment.
+  /// A pair that costs this much is ruled out, unless a start is given. It should be at most 10^6 times a good answer's
+  /// cost, or rounding loses the others.
+  double never = std::numeric_limits<double>::infinity();
 };
 
 /// How long to solve, and on what.
@@ -54,7 +58,6 @@ struct solver_options {
   int streams = 1;                                ///< Independent attempts, of which the best is taken.
   report::job_runner for_each = report::in_turn;  ///< It runs the streams.
   std::vector<int> start;                         ///< An answer to do no worse than, or none.
-  double memory_price = 0;                        ///< That of a similar problem's solution, which saves work.
 };
 
 /// The best answer that was found.
@@ -64,7 +67,6 @@ struct solution {
   std::int64_t peak = 0;        ///< The most usage at any moment.
   bool fits = true;             ///< If not, this is the answer with the least peak.
   double lower_bound = 0;       ///< No answer that fits costs less.
-  double memory_price = 0;      ///< What a byte was worth, over all moments.
 };
 
 /// It gives an answer however soon it is stopped.

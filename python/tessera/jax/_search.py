@@ -33,10 +33,6 @@ class Plan:
 
     def jit(self) -> Any:
         """The function, partitioned by tessera exactly as planned, for arguments of the types that were searched."""
-        if any("callback" in str(each.custom_call_target) for each in self.found.module.custom_calls()):
-            raise tessera.Unsupported(
-                "a plan cannot run a function with callbacks: give its in_shardings and out_shardings to tessera.jax.jit"
-            )
         per_device = self.found.module.partition(**self._options)
         jaxpr, structure = self._traced.jaxpr, jax.tree.structure(self.out_shardings)
         planned = [(aval.shape, aval.dtype) for aval in jaxpr.in_avals]
@@ -70,16 +66,20 @@ def search(
     """
     jitted = jax.jit(fun, donate_argnums=donate_argnums, keep_unused=True)
     traced = jitted.trace(*jax.tree.map(_without_device, args))
-    if traced.jaxpr.effects:
-        raise tessera.Unsupported("search cannot plan a function with side effects: leave them out for the search")
     lowered = traced.lower(lowering_platforms=platform and (platform,))
+    whole = tessera.parse(lowered.as_text(debug_info=True), name="<jax>")
+    if traced.jaxpr.effects or any("callback" in str(each.custom_call_target) for each in whole.custom_calls()):
+        raise tessera.Unsupported(
+            "search cannot plan a function with callbacks or side effects: search it without them, "
+            "and give the plan's in_shardings and out_shardings to tessera.jax.jit"
+        )
     options = {"machine": "h100", **options}
-    found = tessera.parse(lowered.as_text(debug_info=True), name="<jax>").search(mesh, time_limit=time_limit, **options)
+    found = whole.search(mesh, time_limit=time_limit, **options)
     grid = _mesh_for(found.mesh.shape, jax.tree.leaves(args))
 
     def named(like: Any, shardings: Sequence[tessera.Sharding]) -> Any:
         leaves, structure = jax.tree.flatten(like)
-        specs = (_spec_of(each, found.mesh, leaf.ndim) for each, leaf in zip(shardings, leaves, strict=True))
+        specs = (_spec_of(each, found.mesh, leaf) for each, leaf in zip(shardings, leaves, strict=True))
         return jax.tree.unflatten(structure, [NamedSharding(grid, spec) for spec in specs])
 
     inward = named(jax.eval_shape(lambda *same: same, *args), found.parameter_shardings)
@@ -104,9 +104,10 @@ def _mesh_for(axes: Mapping[str, int], leaves: Sequence[Any]) -> Mesh | Abstract
     return Mesh(np.reshape(jax.devices()[:count], sizes), tuple(axes))
 
 
-def _spec_of(sharding: tessera.Sharding, mesh: tessera.Mesh, rank: int) -> PartitionSpec:
-    """A random key has a dimension more for tessera than for JAX."""
-    spec = sharding.spec(mesh, rank + 1)
+def _spec_of(sharding: tessera.Sharding, mesh: tessera.Mesh, array: Any) -> PartitionSpec:
+    rank, is_key = array.ndim, jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+    # A random key has a dimension more for tessera than for JAX.
+    spec = sharding.spec(mesh, rank + is_key)
     if spec is None:
         raise tessera.Unsupported(f"the annotation {sharding} does not follow the axes of {mesh}: give its mesh")
     return PartitionSpec(*spec[:rank])

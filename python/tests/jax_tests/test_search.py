@@ -58,9 +58,8 @@ def test_an_argument_keeps_its_sharding_and_gives_the_mesh(mesh, machine):
 def test_callbacks_are_refused(machine):
     with pytest.raises(tessera.Unsupported, match="side effects"):
         tessera.jax.search(lambda x: jax.debug.print("{}", x), jnp.ones(8), devices=8, machine=machine)
-    plan = tessera.jax.search(lambda x: jax.pure_callback(np.sin, x, x), jnp.ones(8), devices=8, machine=machine)
     with pytest.raises(tessera.Unsupported, match="callbacks"):
-        plan.jit()
+        tessera.jax.search(lambda x: jax.pure_callback(np.sin, x, x), jnp.ones(8), devices=8, machine=machine)
 
 
 def test_the_tutorial_plans_for_256_devices_and_trains_on_8(machine):

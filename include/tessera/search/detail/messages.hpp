@@ -17,10 +17,10 @@ class messages {
   explicit messages(const adjacency& graph);
 
   /// Returns a lower bound on the cost under these prices.
-  double sweep(std::span<const double> prices);
+  double sweep(const priced_costs& prices);
 
   /// Each node in turn takes what is best beside the nodes before it, and the messages of those after.
-  [[nodiscard]] answer decide(std::span<const double> prices);
+  [[nodiscard]] answer decide(const priced_costs& prices);
 
  private:
   /// That which the node at this side of an edge has received.
@@ -28,7 +28,7 @@ class messages {
     return std::span(values_).subspan(starts_[side], starts_[side + 1] - starts_[side]);
   }
 
-  double send(std::size_t node, double price, bool forwards);
+  double send(std::size_t node, std::span<const double> costs, bool forwards);
 
   const adjacency& graph_;
   std::vector<std::size_t> starts_;

@@ -12,7 +12,7 @@ messages::messages(const adjacency& graph) : graph_(graph), starts_{0} {
   values_.resize(starts_.back());
 }
 
-double messages::send(std::size_t node, double price, bool forwards) {
+double messages::send(std::size_t node, std::span<const double> costs, bool forwards) {
   const auto normalize = [](std::span<double> values) {
     const double least = std::ranges::min(values);
     for (double& each : values) each -= least;
@@ -21,7 +21,7 @@ double messages::send(std::size_t node, double price, bool forwards) {
   const std::size_t count = graph_.count(node);
   belief_.resize(count);
   share_.resize(count);
-  for (std::size_t own = 0; own < count; ++own) belief_[own] = graph_.own_cost(node, own, price);
+  for (std::size_t own = 0; own < count; ++own) belief_[own] = costs[own];
   int later = 0;
   for (const neighbour& next : graph_.of[node]) {
     const std::span<const double> heard = received(next.side);
@@ -40,19 +40,19 @@ double messages::send(std::size_t node, double price, bool forwards) {
   return bound;
 }
 
-double messages::sweep(std::span<const double> prices) {
+double messages::sweep(const priced_costs& prices) {
   for (std::size_t node = 0; node < prices.size(); ++node) send(node, prices[node], true);
   double bound = 0;
   for (std::size_t node = prices.size(); node-- > 0;) bound += send(node, prices[node], false);
   return bound;
 }
 
-answer messages::decide(std::span<const double> prices) {
+answer messages::decide(const priced_costs& prices) {
   answer chosen(prices.size());
   for (std::size_t node = 0; node < prices.size(); ++node) {
     belief_.resize(graph_.count(node));
     for (std::size_t own = 0; own < belief_.size(); ++own) {
-      belief_[own] = graph_.own_cost(node, own, prices[node]);
+      belief_[own] = prices[node][own];
       for (const neighbour& next : graph_.of[node])
         belief_[own] += next.node < node ? next.cost(own, chosen[next.node]) : received(next.side)[own];
     }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <tessera/search/solver.hpp>
+#include <tessera/support/small_vector.hpp>
 
 namespace tessera::search::detail {
 
@@ -57,16 +58,13 @@ struct adjacency {
 
   [[nodiscard]] std::size_t count(std::size_t node) const noexcept { return problem.nodes[node].costs.size(); }
 
-  /// Of a node's strategy, with `price` for each byte that it holds.
-  [[nodiscard]] double own_cost(std::size_t node, std::size_t strategy, double price) const noexcept {
-    const choice_node& own = problem.nodes[node];
-    return own.costs[strategy] + (own.usages.empty() ? 0 : price * static_cast<double>(own.usages[strategy]));
-  }
-
   const choice_problem& problem;
   std::vector<small_vector<neighbour, 3>> of;
   std::int64_t entries = 0;
 };
+
+/// For each node, the cost of each strategy with the price of the memory that it holds.
+using priced_costs = std::vector<std::vector<double>>;
 
 /// A strategy for each node.
 using answer = std::vector<std::size_t>;

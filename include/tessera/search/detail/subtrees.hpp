@@ -18,7 +18,7 @@ class subtree_descent {
 
   /// Lowers the cost under the prices, for about so much work. With `limit`, the prices only propose: a change is made
   /// if it costs less without them, and keeps within the limit.
-  void improve(answer& chosen, std::span<const double> prices, std::optional<std::int64_t> limit, std::int64_t work);
+  void improve(answer& chosen, const priced_costs& prices, std::optional<std::int64_t> limit, std::int64_t work);
 
  private:
   struct member {
@@ -31,7 +31,7 @@ class subtree_descent {
 
   void grow(std::size_t most);
   /// Returns the work.
-  std::int64_t choose(answer& chosen, std::span<const double> prices);
+  std::int64_t choose(answer& chosen, const priced_costs& prices);
   /// Of the members and their edges, with no prices.
   [[nodiscard]] double cost_of_members(const answer& chosen) const;
 

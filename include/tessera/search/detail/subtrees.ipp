@@ -30,7 +30,7 @@ void subtree_descent::grow(std::size_t most) {
   }
 }
 
-std::int64_t subtree_descent::choose(answer& chosen, std::span<const double> prices) {
+std::int64_t subtree_descent::choose(answer& chosen, const priced_costs& prices) {
   const auto values_of = [&](const member& each) {
     return std::span(values_).subspan(each.first, graph_.count(each.node));
   };
@@ -38,8 +38,7 @@ std::int64_t subtree_descent::choose(answer& chosen, std::span<const double> pri
   for (member& each : members_) {
     each.before = chosen[each.node];
     const std::span<double> values = values_of(each);
-    for (std::size_t own = 0; own < values.size(); ++own)
-      values[own] = graph_.own_cost(each.node, own, prices[each.node]);
+    for (std::size_t own = 0; own < values.size(); ++own) values[own] = prices[each.node][own];
     for (const neighbour& next : graph_.of[each.node]) {
       for (std::size_t own = 0; marks_[next.node] != mark_ && own < values.size(); ++own)
         values[own] += next.cost(own, chosen[next.node]);
@@ -66,7 +65,7 @@ std::int64_t subtree_descent::choose(answer& chosen, std::span<const double> pri
 double subtree_descent::cost_of_members(const answer& chosen) const {
   double cost = 0;
   for (const member& each : members_) {
-    cost += graph_.own_cost(each.node, chosen[each.node], 0);
+    cost += graph_.problem.nodes[each.node].costs[chosen[each.node]];
     for (const neighbour& next : graph_.of[each.node]) {
       if (marks_[next.node] != mark_ || &next == each.to_parent)
         cost += next.cost(chosen[each.node], chosen[next.node]);
@@ -75,7 +74,7 @@ double subtree_descent::cost_of_members(const answer& chosen) const {
   return cost;
 }
 
-void subtree_descent::improve(answer& chosen, std::span<const double> prices, std::optional<std::int64_t> limit,
+void subtree_descent::improve(answer& chosen, const priced_costs& prices, std::optional<std::int64_t> limit,
                               std::int64_t work) {
   std::optional<usage> held;
   if (limit) held.emplace(graph_.problem, chosen);

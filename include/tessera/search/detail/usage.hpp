@@ -15,15 +15,14 @@ class usage {
   usage(const choice_problem& problem, const answer& chosen) {
     int end = 1;
     for (const choice_node& node : problem.nodes) {
-      for (const interval life : node.lives) end = std::max(end, life.end);
+      for (const holding& each : node.holdings) end = std::max(end, each.end);
     }
     leaves_ = std::bit_ceil(static_cast<std::size_t>(end) + 1);
     tree_.resize(2 * leaves_);
     for (std::size_t index = 0; const choice_node& node : problem.nodes) {
-      const std::int64_t bytes = node.usages.empty() ? 0 : node.usages[chosen[index]];
-      for (const auto [first, last] : node.lives) {
-        leaf(first).sum += bytes;
-        leaf(last).sum -= bytes;
+      for (const auto& [first, last, bytes] : node.holdings) {
+        leaf(first).sum += bytes[chosen[index]];
+        leaf(last).sum -= bytes[chosen[index]];
       }
       ++index;
     }
@@ -31,10 +30,11 @@ class usage {
   }
 
   void change(const choice_node& node, std::size_t from, std::size_t to) {
-    if (node.usages.empty() || node.usages[to] == node.usages[from]) return;
-    for (const auto [first, end] : node.lives) {
-      add(first, node.usages[to] - node.usages[from]);
-      add(end, node.usages[from] - node.usages[to]);
+    if (from == to) return;
+    for (const auto& [first, end, bytes] : node.holdings) {
+      if (bytes[from] == bytes[to]) continue;
+      add(first, bytes[to] - bytes[from]);
+      add(end, bytes[from] - bytes[to]);
     }
   }
 
