@@ -148,6 +148,42 @@ TEST_CASE("annotations stay") {
         *program.sharding_of(input));
 }
 
+TEST_CASE("a donated argument and the members of a shard group lie as the one of them that is annotated") {
+  const search::plan found = unwrap(search::find_plan(unwrap(hlo::parse(R"(
+    HloModule m, input_output_alias={ {}: (2, {}, may-alias) }
+    ENTRY e {
+      p = f32[8,8] parameter(0), sharding={unknown shard_as 1}
+      q = f32[8,8] parameter(1), sharding={devices=[4,1]<=[4] shard_as 1}
+      r = f32[8,8] parameter(2)
+      t = f32[8,8] transpose(p), dimensions={1,0}
+      s = f32[8,8] add(t, q)
+      ROOT d = f32[8,8] add(s, r), sharding={devices=[4,1]0,2,3,1}
+    })")),
+                                                      on_slow_devices(4)));
+  const auto parameter = [&](int number) {
+    return *found.program.sharding_of(found.program.parameters(found.program.entry())[number]);
+  };
+  CHECK(parameter(0) == parameter(1));
+  CHECK(concat(parameter(2)) == "{devices=[4,1]0,2,3,1}");
+}
+
+TEST_CASE("a plan for a module of Shardy's splits what is open, and is the same in either text") {
+  const search::plan found = unwrap(search::find_plan(unwrap(hlo::parse(R"(module @m {
+    sdy.mesh @mesh = <["x"=2, "y"=2]>
+    func.func public @main(%a: tensor<8x8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {}]>},
+                           %b: tensor<8x8xf32> {sdy.sharding = #sdy.sharding<@mesh, [{?}, {?}]>})
+        -> (tensor<8x8xf32>, tensor<8x8xf32>) {
+      %0 = stablehlo.exponential %a : tensor<8x8xf32>
+      %1 = stablehlo.exponential %b : tensor<8x8xf32>
+      return %0, %1 : tensor<8x8xf32>, tensor<8x8xf32>
+    }})")),
+                                                      on_slow_devices(4)));
+  CHECK(found.figures.peak_bytes == 128 + (3 * 64));
+  for (const hlo::module& read :
+       {unwrap(hlo::parse(hlo::print(found.program))), unwrap(hlo::parse(unwrap(hlo::print_stablehlo(found.program))))})
+    CHECK(figures_of(read, on_slow_devices(4)).peak_bytes == found.figures.peak_bytes);
+}
+
 TEST_CASE("many equal layers cost each what a few do") {
   const search::search_options one_mesh{.grid = unwrap(mesh::make({{"x", 4}}))};
   const auto seconds = [&](int layers) {

@@ -9,8 +9,8 @@
 #include <tessera/search/detail/trials.hpp>
 #include <tessera/search/search.hpp>
 #include <tessera/sharding/partition_spec.hpp>
-#include <tessera/sharding/to_placement.hpp>
 #include <tessera/spmd/detail/pipeline.hpp>
+#include <tessera/spmd/partition.hpp>
 
 namespace tessera::search {
 namespace detail::search_impl {
@@ -62,18 +62,17 @@ inline result<void> run_rounds(trials& counter, const site_graph& program, std::
 }
 
 inline void add_arrays(plan& found, const annotator& writer, const annotations& written) {
-  const auto planned = [&](value_id id, const placement& where) {
-    const shape& whole = writer.flat.type_of(id);
-    const sharding tiles = is_given(writer.flat, id)
-                               ? writer.flat.placements.spell(writer.flat.declared_placement(id), whole.rank())
-                               : to_sharding(where, whole.rank());
+  const auto planned = [&](value_id id, const sharding& tiles) {
     const result<sharding> named = to_named(tiles, found.grid);
-    return planned_array{"", whole, named ? *named : tiles};
+    return planned_array{"", writer.flat.type_of(id), named ? *named : tiles};
   };
   const report::detail::source_index sources(writer.flat.source);
   for (auto where = written.parameters.begin(); const value_id id : writer.flat.parameter_leaves()) {
     const report::source_op source = sources(writer.flat.producer_of(id).source);
     found.parameters.emplace_back(planned(id, *where++)).name = source.op_name.empty() ? source.name : source.op_name;
+    const auto siblings = writer.flat.results(writer.flat.producer_of(id));
+    if (siblings.size() > 1)
+      found.parameters.back().name += concat('{', std::ranges::find(siblings, id) - siblings.begin(), '}').view();
   }
   for (auto where = written.results.begin(); const value_id id : writer.flat.entry().outputs)
     found.results.push_back(planned(id, *where++));
@@ -87,10 +86,14 @@ result<plan> find_plan(const hlo::module& program, const spmd_options& options, 
   spmd_options how = options;
   if (!how.machine) how.machine = *cost::built_in_machine("h100");
   if (!how.devices && !searching.grid.empty()) how.devices = searching.grid.device_count();
+  if (how.boundary_mesh && !searching.grid.empty() && searching.grid != *how.boundary_mesh)
+    return invalid_input("the mesh to search differs from boundary_mesh").with_note("give only one of them");
   if (!how.devices && !named_device_count(program))
     return invalid_input("a search needs the number of devices").with_note("give it, or a mesh");
 
+  // The graph is wanted with its rules, but with nothing propagated.
   spmd_options reading = how;
+  reading.log.dump = {};
   reading.infer_parameters = true;
   std::vector<tessera::detail::instruction_trace> traces;
   tessera::detail::pipeline passes(program, reading);
@@ -129,6 +132,7 @@ result<plan> find_plan(const hlo::module& program, const spmd_options& options, 
   found.grid = grid.empty() ? mesh_with(best.drafted.sizes) : grid;
   found.figures = best.figures;
   found.program = writer.write(best.written);
+  if (how.log.dump) TESSERA_TRY(partition(found.program, how));
   found.machine = how.machine->name;
   found.inner_annotations = best.written.inner.size();
   add_arrays(found, writer, best.written);

@@ -57,7 +57,8 @@ std::string to_text(const search::plan& found) {
       << in_seconds(best.seconds.value_or(0)) << " with all\n";
   out << "Memory: " << in_bytes(best.peak_bytes);
   if (found.limit) out << " of " << in_bytes(*found.limit);
-  out << "\nInner values with an annotation: " << found.inner_annotations << "\n\nParameters\n";
+  out << "\nInner values with an annotation: " << found.inner_annotations
+      << (found.parameters.empty() ? "\n" : "\n\nParameters\n");
   plan_impl::add_parameters(out, found.parameters);
   if (!found.runners_up.empty()) out << "\nRunners-up\n";
   for (const auto& [grid, figures] : found.runners_up) {

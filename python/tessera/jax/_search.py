@@ -13,6 +13,7 @@ from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, Mesh, NamedSharding, PartitionSpec
 
 import tessera
+from tessera.jax._jit import OPTION_NAMES
 from tessera.jax._lowering import lower_per_device
 
 
@@ -33,6 +34,8 @@ class Plan:
 
     def jit(self) -> Any:
         """The function, partitioned by tessera exactly as planned, for arguments of the types that were searched."""
+        if isinstance(self.mesh, AbstractMesh) and jax.device_count() < self.mesh.size:
+            raise tessera.InvalidInput(f"the plan needs {self.mesh.size} devices, but JAX has {jax.device_count()}")
         per_device = self.found.module.partition(**self._options)
         jaxpr, structure = self._traced.jaxpr, jax.tree.structure(self.out_shardings)
         planned = [(aval.shape, aval.dtype) for aval in jaxpr.in_avals]
@@ -64,6 +67,14 @@ def search(
 
     Arguments may be `jax.ShapeDtypeStruct`s. One that has a `NamedSharding` keeps it. Nothing is compiled.
     """
+    if unknown := options.keys() - (OPTION_NAMES | {"devices"}):
+        raise TypeError(f"search has no keyword {min(unknown)!r}: bind what is not an array with functools.partial")
+    meshes = [leaf.sharding.mesh for leaf in jax.tree.leaves(args) if _is_named(leaf)]
+    if mesh and meshes and all(list(own.shape.items()) != list(mesh.items()) for own in meshes):
+        raise tessera.InvalidInput(f"an argument is on the mesh {dict(meshes[0].shape)}: give that one, or none")
+    if not mesh:
+        options.setdefault("devices", meshes[0].size if meshes else jax.device_count())
+
     jitted = jax.jit(fun, donate_argnums=donate_argnums, keep_unused=True)
     traced = jitted.trace(*jax.tree.map(_without_device, args))
     lowered = traced.lower(lowering_platforms=platform and (platform,))
@@ -75,7 +86,7 @@ def search(
         )
     options = {"machine": "h100", **options}
     found = whole.search(mesh, time_limit=time_limit, **options)
-    grid = _mesh_for(found.mesh.shape, jax.tree.leaves(args))
+    grid = _mesh_for(found.mesh.shape, meshes)
 
     def named(like: Any, shardings: Sequence[tessera.Sharding]) -> Any:
         leaves, structure = jax.tree.flatten(like)
@@ -86,17 +97,20 @@ def search(
     return Plan(found, grid, inward, named(traced.out_info, found.result_shardings), traced, options, donate_argnums)
 
 
+def _is_named(leaf: Any) -> bool:
+    return isinstance(getattr(leaf, "sharding", None), NamedSharding)
+
+
 def _without_device(leaf: Any) -> Any:
     """An array that lies on one device would be annotated as replicated."""
-    if not isinstance(leaf, jax.Array) or isinstance(leaf.sharding, NamedSharding):
+    if not isinstance(leaf, jax.Array) or _is_named(leaf):
         return leaf
     return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, weak_type=jax.typeof(leaf).weak_type)
 
 
-def _mesh_for(axes: Mapping[str, int], leaves: Sequence[Any]) -> Mesh | AbstractMesh:
-    for leaf in leaves:
-        own = getattr(getattr(leaf, "sharding", None), "mesh", None)
-        if own is not None and list(own.shape.items()) == list(axes.items()):
+def _mesh_for(axes: Mapping[str, int], given: Sequence[Any]) -> Mesh | AbstractMesh:
+    for own in given:
+        if list(own.shape.items()) == list(axes.items()):
             return own
     sizes, count = tuple(axes.values()), math.prod(axes.values())
     if jax.device_count() < count:

@@ -55,6 +55,15 @@ def test_an_argument_keeps_its_sharding_and_gives_the_mesh(mesh, machine):
     np.testing.assert_allclose(plan.jit()(weights, x, key, unused)[1], noisy_step(*arguments())[1], rtol=1e-4)
 
 
+def test_the_devices_are_those_of_jax_unless_more_are_asked_for():
+    assert tessera.jax.search(jnp.sin, jnp.ones(64)).mesh.size == 8
+    with pytest.raises(tessera.InvalidInput, match="needs 16 devices"):
+        tessera.jax.search(jnp.sin, jnp.ones(64), devices=16).jit()
+    for keyword in ("replicas", "static_argnums"):
+        with pytest.raises(TypeError, match=keyword):
+            tessera.jax.search(jnp.sin, jnp.ones(64), **{keyword: 2})
+
+
 def test_callbacks_are_refused(machine):
     with pytest.raises(tessera.Unsupported, match="side effects"):
         tessera.jax.search(lambda x: jax.debug.print("{}", x), jnp.ones(8), devices=8, machine=machine)

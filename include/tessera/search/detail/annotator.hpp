@@ -10,14 +10,14 @@ enum class coverage : std::uint8_t { none, anchors, all };
 
 struct inner_annotation {
   hlo::instruction_id instruction{};
-  placement where;
+  sharding how;
   std::size_t site = 0;  ///< Equal layers have the same.
 };
 
 /// What is to be written.
 struct annotations {
-  std::vector<placement> parameters;
-  std::vector<placement> results;
+  std::vector<sharding> parameters;
+  std::vector<sharding> results;
   std::vector<inner_annotation> inner;
 };
 

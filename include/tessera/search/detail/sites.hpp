@@ -47,7 +47,8 @@ struct site {
   std::vector<port> ports;
   cost::work work;  ///< Without bytes.
   double runs = 1;
-  std::optional<placement> fixed;  ///< Of a holder, by an annotation.
+  std::optional<placement> fixed;         ///< Of a holder, by an annotation.
+  tessera::detail::placement_id given{};  ///< The same, with its order of devices.
 };
 
 struct port_ref {
@@ -77,7 +78,7 @@ struct site_graph {
 };
 
 /// Whether the user said how the value lies.
-/// Requires: the graph was made with `infer_parameters`, and is not propagated.
+/// Requires: the graph was made with `infer_parameters`, and no placements were propagated in it.
 [[nodiscard]] bool is_given(const graph& flat, value_id id);
 
 /// Requires: as above, and the graph has its rules.

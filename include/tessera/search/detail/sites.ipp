@@ -57,10 +57,11 @@ class builder {
   }
 
   result<site_graph> run() && {
+    add_groups();
     const std::vector<value_id> parameters = flat_.parameter_leaves();
     for (const value_id id : parameters) {
       out_.parameters.push_back(add_holder(id, true));
-      at(out_.parameters.back()).argument = bytes_of(id);
+      at(out_.parameters.back()).argument += bytes_of(id);
       if (matters(id)) ports_of(id) = value_ports{out_.parameters.back()};
     }
     visit(region_id::entry, 1);
@@ -71,8 +72,8 @@ class builder {
       const std::optional<std::size_t> parameter = *donor++;
       const bool shares = parameter && flat_.type_of(parameters[*parameter]).sizes == flat_.type_of(id).sizes;
       const port_ref holder = shares ? out_.parameters[*parameter] : add_holder(id, true);
-      if (!shares) at(holder).argument = bytes_of(id);
-      if (std::optional<placement>& fixed = out_.sites[holder.site].fixed; !fixed) fixed = given_place(id);
+      if (!shares) at(holder).argument += bytes_of(id);
+      fix_if_given(holder, id);
       connect(id, holder, 1, true);
       out_.results.push_back(holder);
     }
@@ -92,18 +93,35 @@ class builder {
     return bytes_of(id) > 0 && !flat_.values[id].floats() && flat_.values[id].manual == placement_id::replicated;
   }
 
-  [[nodiscard]] std::optional<placement> given_place(value_id id) const {
-    return is_given(flat_, id) ? std::optional(flat_.placements[flat_.declared_placement(id)]) : std::nullopt;
+  /// The first annotation of any array that a holder keeps decides for all.
+  void fix_if_given(port_ref holder, value_id id) {
+    site& own = out_.sites[holder.site];
+    if (own.fixed || !is_given(flat_, id)) return;
+    own.given = flat_.declared_placement(id);
+    own.fixed = flat_.placements[own.given];
   }
 
+  /// The members of a shard group share one.
   port_ref add_holder(value_id id, bool must_divide) {
-    site holder{.ports = {port{.bytes = bytes_of(id)}}, .fixed = given_place(id)};
+    if (const auto known = group_holders_.find(id); known != group_holders_.end()) return known->second;
+    site& holder = out_.sites.emplace_back(site{.ports = {port{.bytes = bytes_of(id)}}});
     for (const std::int64_t size : flat_.type_of(id).sizes) {
       holder.ports[0].roles.push_back(holder.factors.size());
       holder.factors.push_back({size, must_divide});
     }
-    out_.sites.push_back(std::move(holder));
+    fix_if_given({out_.sites.size() - 1, 0}, id);
     return {out_.sites.size() - 1, 0};
+  }
+
+  void add_groups() {
+    for (const std::vector<value_id>& members : flat_.equal_groups) {
+      for (const value_id id : members) {
+        if (flat_.type_of(id).sizes != flat_.type_of(members[0]).sizes) continue;
+        const port_ref holder = add_holder(members[0], true);
+        group_holders_[members[0]] = group_holders_[id] = holder;
+        fix_if_given(holder, id);
+      }
+    }
   }
 
   void connect(value_id id, port_ref user, double runs, bool needs_it_stored) {
@@ -245,7 +263,8 @@ class builder {
       if (fuses) fused_in_[hlo::index_of(id)] = next;
       if (is_view(op.code) && op.operand_count > 0)
         fused_in_[hlo::index_of(id)] = fused_in_[hlo::index_of(flat_.outside(flat_.operands(op)[0]))];
-      if (matters(id) && (flat_.values[id].use_count > 1 || is_given(flat_, id))) hold(id, runs);
+      if (matters(id) && (flat_.values[id].use_count > 1 || flat_.values[id].grouped || is_given(flat_, id)))
+        hold(id, runs);
       ++next.port;
     }
   }
@@ -253,6 +272,7 @@ class builder {
   const graph& flat_;
   site_graph out_;
   std::vector<bool> is_visited_;
+  std::map<value_id, port_ref> group_holders_;
   /// By value: the port of the op that must write it to memory, if a user cannot fuse with that op.
   std::vector<std::optional<port_ref>> fused_in_;
 };
@@ -261,8 +281,9 @@ class builder {
 
 bool is_given(const graph& flat, value_id id) {
   const auto& known = flat.values[id];
-  if (!known.annotated || !flat.producer_of(id).is_parameter()) return known.annotated;
-  return known.open != tessera::detail::dim_set::all() || !flat.placements[flat.declared_placement(id)].is_replicated();
+  bool says_something = flat.declared_placement(id) != tessera::detail::placement_id::replicated;
+  for (int dim = 0; dim < flat.type_of(id).rank(); ++dim) says_something = says_something || !known.open.contains(dim);
+  return known.annotated && says_something;
 }
 
 result<site_graph> sites_of(const graph& flat) { return sites_impl::builder(flat).run(); }

@@ -13,7 +13,7 @@ using tessera::detail::hash_mix;
 constexpr int radius = 8;
 
 inline std::uint64_t colour_of(const site& each) {
-  std::uint64_t colour = hash_mix(each.fixed ? each.fixed->hash() : 0, each.ports.size());
+  std::uint64_t colour = hash_mix(each.fixed ? 1 + static_cast<std::uint64_t>(each.given) : 0, each.ports.size());
   const auto add = [&](auto number) {
     colour = hash_mix(colour, std::bit_cast<std::uint64_t>(static_cast<double>(number)));
   };

@@ -84,6 +84,8 @@ inline result<void> add_result_shardings(printer& out, computation_id id, port_l
   const module& program = out.program;
   const instruction_id root = program.root(id);
   TESSERA_TRY_ASSIGN(std::span<const sharding> given, out.shardings.of(root));
+  const bool root_binds = id == program.entry() && program.opcode_of(root) == opcode::tuple;
+  const std::span<const sharding> of_root = root_binds ? given : given.first(0);
   if (const std::optional<shardy_header>& header = out.shardings.shardy.header()) {
     if (!header->tuple_results_shardings) return header->tuple_results_shardings.error();
     given = id == program.entry() ? std::span<const sharding>(*header->tuple_results_shardings) : given.first(0);
@@ -102,6 +104,9 @@ inline result<void> add_result_shardings(printer& out, computation_id id, port_l
         if (own.size() == 1) out.result_markers.insert(part);
       }
     }
+    // The partitioner honours the root's own sharding too.
+    if (own.empty() && !of_root.empty() && of_root[port % of_root.size()].kind() != sharding_kind::unknown)
+      own = of_root.subspan(port % of_root.size(), 1);
     if (!own.empty()) results.add(port, out.shardings.port_attribute(own[0]));
   }
   return {};
