@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <numeric>
 #include <ranges>
 #include <tuple>
@@ -82,10 +81,7 @@ class predictor {
 
   result<kernel_time> time_of_collective(hlo::instruction_id id) const {
     TESSERA_TRY_ASSIGN(const std::int64_t bytes, bytes_received(source_, id, counts_));
-    // Layers repeat their collectives, and a permute has many pairs to look at.
-    const std::pair key(source_.op_id_of(id), bytes);
-    if (const auto known = collective_times_.find(key); known != collective_times_.end()) return known->second;
-    kernel_time& slowest = collective_times_[key] = {link_lane};
+    kernel_time slowest{link_lane};
     const auto take = [&](const cost::transfer& sent) {
       const double seconds = cost::seconds_of(sent, links_);
       if (seconds <= slowest.seconds) return;
@@ -245,7 +241,6 @@ class predictor {
   const kernel_program& program_;
   const hlo::module& source_;
   device_counts counts_;
-  mutable std::map<std::pair<hlo::op_id, std::int64_t>, kernel_time> collective_times_;
   const cost::machine& cluster_;
   cost::interconnect links_;
   scheduler scheduler_;
