@@ -60,7 +60,8 @@ void bind_searches(nb::module_& package, nb::class_<held_module>& type) {
           "parameter_shardings", [](const found_plan& found) { return shardings_of(found.parameters); },
           "One for each array.")
       .def_prop_ro(
-          "result_shardings", [](const found_plan& found) { return shardings_of(found.results); }, "One for each array.")
+          "result_shardings", [](const found_plan& found) { return shardings_of(found.results); },
+          "One for each array.")
       .def_prop_ro(
           "seconds", [](const found_plan& found) { return found.figures.serial_seconds; },
           "Of one run, if nothing overlaps.")

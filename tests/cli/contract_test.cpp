@@ -175,7 +175,7 @@ TEST_CASE_FIXTURE(workspace, "what this build cannot handle is named, with statu
 }
 
 TEST_CASE_FIXTURE(workspace, "bad usage says what is wrong") {
-  CHECK(shell("tessera").failed_with(2, "explain, optimize, partition, propagate, reshard, run, show"));
+  CHECK(shell("tessera").failed_with(2, "explain, optimize, partition, propagate, reshard, run, search, show"));
   CHECK(shell("tessera split m.hlo").failed_with(2, "'split' is not a subcommand"));
   CHECK(shell("tessera run").failed_with(2, "MODULE"));
   CHECK(shell("tessera run m.hlo --device 4").failed_with(2, "--device"));

@@ -69,7 +69,8 @@ TEST_CASE("the toy IR is propagated in place, through its own op") {
 
 TEST_CASE("a search annotates the toy IR, which then splits its batch and sends nothing") {
   toy::Function function{.workers = 8};
-  toy::Node* batch = function.input({4096, 32}, {});
+  toy::Node* batch = function.input({4096, 32});
+  batch->cuts.reset();
   toy::Node* scores = function.apply(toy::Kind::MatMul, {batch, function.input({32, 32}, {})});
   function.outputs = {function.apply(toy::Kind::RowSoftmax, {scores})};
   unwrap(search::annotate_in_place(function, {.devices = 8}));
