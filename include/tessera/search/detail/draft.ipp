@@ -32,8 +32,11 @@ class drafter {
     if (fits(found)) return found;
 
     double price = first_price;
-    for (; descend(found, price * unit), !fits(found); price *= 4) {
+    descend(found, price * unit);
+    while (!fits(found)) {
       if (price > last_price) return found;
+      price *= 4;
+      descend(found, price * unit);
     }
     double too_low = price / 4;
     for (int step = 0; step < bisections; ++step) {

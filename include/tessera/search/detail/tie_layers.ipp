@@ -30,6 +30,7 @@ inline std::uint64_t colour_of(const site& each) {
 
 inline std::vector<std::uint64_t> refined_colours(const site_graph& program) {
   std::vector<std::uint64_t> colours;
+  colours.reserve(program.sites.size());
   for (const site& each : program.sites) colours.push_back(colour_of(each));
   for (int round = 0; round < radius; ++round) {
     std::vector<std::uint64_t> around(colours.size());

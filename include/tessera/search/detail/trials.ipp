@@ -111,6 +111,7 @@ void trials::try_all_boundaries(std::span<const mesh_sizes> meshes) {
       return;
   }
   std::vector<trial> batch;
+  batch.reserve(drafts.size());
   for (const draft& each : drafts) batch.push_back(trial_of(each, coverage::none));
   if (const auto all = counted(std::move(batch))) keep(std::span(*all).first(1));
 }
