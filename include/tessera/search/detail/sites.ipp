@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
-#include <tessera/hlo/aliases.hpp>
 #include <tessera/report/detail/arithmetic.hpp>
+#include <tessera/runtime/donation.hpp>
 #include <tessera/search/detail/sites.hpp>
 #include <tessera/spmd/detail/graph/carried.hpp>
 
@@ -29,27 +29,6 @@ inline bool has_window(opcode code) {
   return code == opcode::convolution || code == opcode::reduce_window || code == opcode::select_and_scatter;
 }
 
-/// For each result, the parameter that is donated to it. One that is offered to any goes to the first of its shape.
-inline result<std::vector<std::optional<std::size_t>>> donors_of(const graph& flat,
-                                                                 std::span<const value_id> parameters) {
-  const std::vector<value_id>& outputs = flat.entry().outputs;
-  std::vector<std::optional<std::size_t>> donors(outputs.size());
-  TESSERA_TRY_ASSIGN(const std::vector<hlo::io_alias> aliases, hlo::aliases_of(flat.source));
-  for (const hlo::io_alias& each : aliases) donors[static_cast<std::size_t>(each.result.leaf)] = each.parameter.leaf;
-  std::multimap<tessera::detail::type_id, std::size_t> unclaimed;
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (!donors[index]) unclaimed.emplace(flat.values[outputs[index]].type, index);
-  }
-  TESSERA_TRY_ASSIGN(const std::vector<hlo::entry_leaf> offered, hlo::buffer_donors_of(flat.source));
-  for (const hlo::entry_leaf& each : offered) {
-    const auto [first, end] = unclaimed.equal_range(flat.values[parameters[static_cast<std::size_t>(each.leaf)]].type);
-    if (first == end) continue;
-    donors[first->second] = each.leaf;
-    unclaimed.erase(first);
-  }
-  return donors;
-}
-
 class builder {
  public:
   explicit builder(const graph& flat) : flat_(flat), is_visited_(flat.regions.size()), fused_in_(flat.values.size()) {
@@ -67,7 +46,9 @@ class builder {
     visit(region_id::entry, 1);
 
     const std::vector<value_id>& outputs = flat_.entry().outputs;
-    TESSERA_TRY_ASSIGN(const auto donors, donors_of(flat_, parameters));
+    std::vector<std::optional<std::size_t>> donors(outputs.size());
+    TESSERA_TRY_ASSIGN(const std::vector<hlo::io_alias> aliases, aliases_with_donors(flat_.source));
+    for (const hlo::io_alias& each : aliases) donors[static_cast<std::size_t>(each.result.leaf)] = each.parameter.leaf;
     for (auto donor = donors.begin(); const value_id id : outputs) {
       const std::optional<std::size_t> parameter = *donor++;
       const bool shares = parameter && flat_.type_of(parameters[*parameter]).sizes == flat_.type_of(id).sizes;
